@@ -1,0 +1,1 @@
+"""A full-duplex voice gateway and library."""

@@ -1,0 +1,128 @@
+"""What a session asks of an engine, and what it gives one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from talkover.errors import TalkoverError
+from talkover.stream.chunk import Chunk, Role
+from talkover.stream.line import Line
+
+
+@dataclass(slots=True)
+class Message:
+    """One side of a round. A reply holds only what was heard of it."""
+
+    role: Role
+    text: str
+    interrupted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as a model sees it. `name` is safe for any model API; `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Tools(Protocol):
+    """The tools of one call. The set can change while the call lasts."""
+
+    def specs(self) -> Sequence[ToolSpec]: ...
+
+    async def call(self, name: str, arguments: str) -> str:
+        """Run a tool on the model's JSON text. Any failure comes back as text for the model."""
+
+
+@dataclass(slots=True)
+class Brief:
+    """Who the engine is on this call, and what it knows."""
+
+    call_id: str
+    history: Sequence[Message]
+    """The latest messages, oldest first. The session keeps it current from the engine's chunks."""
+    tools: Tools
+    instructions: str | None = None
+    voice: str | None = None
+    language: str | None = None
+    turns: bool = False
+    """The session marks each utterance, and the microphone is silent between them."""
+    image: Callable[[], bytes | None] = lambda: None
+    """The newest JPEG that still counts."""
+    image_note: str | None = None
+    """What the device said about its camera's picture size."""
+
+
+class Listener(Protocol):
+    """Takes an engine's output, in order, on the event loop."""
+
+    def on_chunk(self, chunk: Chunk) -> None:
+        """A `transcript` route for each utterance, and an `assistant` route for each reply.
+
+        A transcript's BOS means that the user is speaking, and interrupts whatever plays. Its EOS
+        carries the final text; if that is blank or the EOS has an error, no reply follows.
+        A reply ends with a route EOS, whose error is set if it was interrupted or failed.
+        """
+
+    def on_usage(self, usage: dict[str, Any]) -> None: ...
+
+    def on_error(self, error: TalkoverError) -> None:
+        """Something failed, and the conversation goes on."""
+
+    def on_closed(self, error: TalkoverError | None) -> None:
+        """The conversation is over. Called once, and only after `start` has returned."""
+
+
+class Conversation(ABC):
+    """One call's use of an engine. Only `start` and `aclose` wait."""
+
+    @abstractmethod
+    async def start(self) -> None:
+        """Return once the engine is listening, or raise why it cannot."""
+
+    def begin_utterance(self) -> None:  # noqa: B027
+        """With `Brief.turns`: microphone audio follows. An utterance still open is dropped."""
+
+    def end_utterance(self) -> None:  # noqa: B027
+        """With `Brief.turns`: that was all of it."""
+
+    def ask(self, text: str) -> None:
+        """Answer typed text with one reply and no transcript. Needs `Engine.reads_text`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def say(self, text: str) -> None:
+        """Voice `text` as written, as one reply."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Drop the reply under way or still to come. Nothing of it is emitted but an EOS."""
+
+    def tools_changed(self) -> None:  # noqa: B027
+        """`Brief.tools` holds another set."""
+
+    @abstractmethod
+    async def aclose(self) -> None:
+        """Stop everything of this call. Safe to repeat, and after a failed `start`."""
+
+
+class Engine(ABC):
+    """What hears and answers. One engine serves any number of calls at once."""
+
+    reads_text: ClassVar[bool] = False
+    """It can answer typed text."""
+    aligns_text: ClassVar[bool] = False
+    """Each piece of reply text is followed by exactly its own audio."""
+
+    async def start(self) -> None:  # noqa: B027
+        """Load and check what calls need, or raise `ConfigError`."""
+
+    @abstractmethod
+    def open(self, line: Line, brief: Brief, listener: Listener) -> Conversation:
+        """Join a call: link `line` to a provider, or tap its microphone with `line.tap`."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release what `start` took."""

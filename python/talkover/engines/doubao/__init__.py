@@ -1,0 +1,1 @@
+"""ByteDance Doubao speech services."""

@@ -1,0 +1,1 @@
+"""Doubao Realtime Duplex."""

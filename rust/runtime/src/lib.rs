@@ -1,0 +1,1 @@
+//! Shard threads that own sockets and drive calls.
