@@ -1,0 +1,1 @@
+"""The gateway: its settings, keys, store and HTTP interface."""

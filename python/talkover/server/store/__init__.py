@@ -1,0 +1,47 @@
+"""Characters, history and images, in SQLite or PostgreSQL."""
+
+from typing import Self
+
+from talkover.server.config import Settings
+from talkover.server.store.calls import CallLoader, CallRecord
+from talkover.server.store.characters import Character, Characters
+from talkover.server.store.database import Database, StoreError
+from talkover.server.store.history import History
+from talkover.server.store.images import Image, Images
+
+__all__ = ["CallRecord", "Character", "Image", "Store", "StoreError"]
+
+
+class Store:
+    """All that outlives a call. Any number of processes can share it. Its coroutines raise `StoreError`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.characters = Characters(database)
+        self.history = History(database)
+        self.images = Images(database)
+        self._calls = CallLoader(database, self.history)
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        """Connect and bring the schema up to date, or raise `ConfigError`."""
+        store = cls(await Database.open(settings))
+        try:
+            await store.images.start()
+        except BaseException:
+            await store.aclose()
+            raise
+        return store
+
+    async def load_call(self, npcid: str) -> CallRecord | None:
+        """A character and its latest messages, written or not. Cancelling affects no other load."""
+        return await self._calls.load(npcid)
+
+    async def aclose(self) -> None:
+        """Write the history that is waiting, and disconnect. Safe to repeat."""
+        try:
+            await self._calls.aclose()
+            await self.history.aclose()
+            await self.images.aclose()
+        finally:
+            await self._database.aclose()

@@ -1,0 +1,141 @@
+"""Connecting and migrating: the one place that tells SQLite from PostgreSQL."""
+
+import asyncio
+import fcntl
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from talkover.errors import ConfigError, TalkoverError
+from talkover.server.config import Settings
+from talkover.server.store.tables import REVISION
+
+_DRIVERS = {
+    "sqlite": "sqlite+aiosqlite",
+    "postgresql": "postgresql+asyncpg",
+    "postgres": "postgresql+asyncpg",
+}
+
+_MIGRATION_LOCK = int.from_bytes(b"talkover")
+"""Names the PostgreSQL advisory lock that a migrating node holds."""
+
+
+class StoreError(TalkoverError):
+    """The database is locked, full or out of reach."""
+
+
+class Database:
+    """A pool of connections to a database whose schema is current."""
+
+    def __init__(self, url: URL) -> None:
+        try:
+            self._engine = create_async_engine(url, hide_parameters=True)
+        except ImportError:
+            raise ConfigError("database_url names PostgreSQL: install talkover[postgres]") from None
+        self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        if self._file:
+            event.listen(self._engine.sync_engine, "connect", _configure_sqlite)
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        url = _url(settings)
+        database = cls(url)
+        try:
+            await database._migrate()
+        # Drivers let their own errors through while connecting, such as for a wrong password.
+        except Exception as error:
+            await database.aclose()
+            place = url.set(query={}).render_as_string(hide_password=True)
+            raise ConfigError(f"cannot open {place}: {error}") from error
+        return database
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncConnection]:
+        """Commit on the way out, or raise `StoreError`."""
+        try:
+            async with self._engine.begin() as connection:
+                yield connection
+        except (SQLAlchemyError, OSError) as error:
+            # After its first line, PostgreSQL's message may quote the row.
+            cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+            raise StoreError(f"the database failed: {cause or type(error).__name__}") from None
+
+    async def aclose(self) -> None:
+        await self._engine.dispose()
+
+    async def _migrate(self) -> None:
+        if self._file:
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # SQLite gives the log and its index the mode of this file.
+            self._file.touch(mode=0o600)
+        async with self.transaction() as connection:
+            if await connection.run_sync(_revision) == REVISION:
+                return
+        async with self._alone() as connection:
+            await connection.run_sync(_upgrade)
+
+    @asynccontextmanager
+    async def _alone(self) -> AsyncIterator[AsyncConnection]:
+        """A transaction that covers schema changes, in one process at a time."""
+        if self._file is None:
+            async with self.transaction() as connection:
+                await connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+                yield connection
+            return
+        # Two connections that change the journal mode together fail instead of waiting, so lock the folder.
+        folder = os.open(self._file.parent, os.O_RDONLY)
+        try:
+            await asyncio.to_thread(fcntl.flock, folder, fcntl.LOCK_EX)
+            async with self.transaction() as connection:
+                await connection.execute(text("PRAGMA journal_mode = WAL"))
+                await connection.execute(text("BEGIN IMMEDIATE"))
+                yield connection
+        finally:
+            os.close(folder)
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create(_DRIVERS["sqlite"], database=str(settings.data_dir / "talkover.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+        url = url.set(drivername=_DRIVERS[url.get_backend_name()])
+    except (ArgumentError, KeyError, ValueError):
+        raise ConfigError("database_url must be sqlite:///FILE or postgresql://USER@HOST/NAME") from None
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise ConfigError("database_url must name a file: other processes cannot share a database in memory")
+    return url
+
+
+def _configure_sqlite(connection: Any, _record: object) -> None:
+    cursor = connection.cursor()
+    cursor.execute("PRAGMA foreign_keys = ON")
+    # In WAL mode a commit then outlives a killed process without waiting for the disk.
+    cursor.execute("PRAGMA synchronous = NORMAL")
+    cursor.close()
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return revision
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic.command import upgrade
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "talkover.server.store:migrations")
+    try:
+        upgrade(config, "head")
+    except CommandError as error:
+        raise ConfigError(f"its schema is from a newer talkover, or another program ({error})") from None

@@ -1,0 +1,76 @@
+"""The schema. A change here needs a migration, and a new `REVISION`."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+REVISION = "0001"
+"""The newest migration. Knowing it here spares most starts the import of Alembic."""
+
+
+class AnyText(TypeDecorator[str]):
+    """Takes any `str`. Drivers refuse lone surrogates and PostgreSQL refuses NUL, which would fail a batch."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.encode(errors="replace").decode().replace("\0", "?")
+
+
+# SQLite numbers rows by itself only in a column declared as INTEGER, which there has 64 bits.
+_Id = BigInteger().with_variant(Integer, "sqlite")
+
+metadata = MetaData()
+
+characters = Table(
+    "characters",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("npcid", AnyText, nullable=False, unique=True),
+    Column("purpose", AnyText, unique=True),
+    Column("name", AnyText),
+    Column("instructions", AnyText),
+    Column("voice", AnyText),
+    Column("engine", AnyText),
+)
+
+
+def _owner() -> Column[int]:
+    return Column("character_id", _Id, ForeignKey(characters.c.id, ondelete="CASCADE"), nullable=False)
+
+
+messages = Table(
+    "messages",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _owner(),
+    Column("at_us", BigInteger, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Column("interrupted", Boolean, nullable=False),
+    Index("messages_by_character", "character_id", "id"),
+)
+
+images = Table(
+    "images",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _owner(),
+    Column("name", AnyText, nullable=False),
+    Column("at_us", BigInteger, nullable=False),
+    Column("jpeg", LargeBinary, nullable=False),
+    Index("images_by_character", "character_id", "id"),
+    Index("images_by_age", "at_us"),
+)
