@@ -91,7 +91,7 @@ class History:
         return [row for row in self._waiting if row.npcid in npcids]
 
     async def flush(self) -> None:
-        """Commit what has been appended, or raise `StoreError` and keep it. Cancelling lets the write finish."""
+        """Commit what was appended, or raise `StoreError` and keep it. The write outlives a cancel."""
         await asyncio.shield(self._write())
 
     async def page(self, npcid: str, limit: int, before: int | None = None) -> list[Entry]:

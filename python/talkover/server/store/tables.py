@@ -20,7 +20,7 @@ REVISION = "0001"
 
 
 class AnyText(TypeDecorator[str]):
-    """Takes any `str`. Drivers refuse lone surrogates and PostgreSQL refuses NUL, which would fail a batch."""
+    """Takes any `str`. A lone surrogate, or a NUL in PostgreSQL, would otherwise fail a whole batch."""
 
     impl = Text
     cache_ok = True

@@ -1,0 +1,61 @@
+"""Who is asking: the operator's backend with the API key, or a device with its token."""
+
+from typing import Annotated
+
+from fastapi import Depends
+from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
+from starlette.exceptions import HTTPException
+
+from talkover.errors import InputError
+from talkover.server.auth import Keys
+from talkover.server.store import Store
+
+_bearer = HTTPBearer(
+    scheme_name="Bearer", description="The API key. Pictures also take a character's token.", auto_error=False
+)
+_older = APIKeyHeader(
+    name="api_key",
+    scheme_name="api_key",
+    description="The API key, as older clients send it.",
+    auto_error=False,
+)
+
+
+async def _credential(
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+    older: Annotated[str | None, Depends(_older)],
+) -> str:
+    return bearer.credentials if bearer else older or ""
+
+
+_Credential = Annotated[str, Depends(_credential)]
+
+
+class Access:
+    """The routes' guards, as FastAPI dependencies."""
+
+    def __init__(self, store: Store, keys: Keys) -> None:
+        self._store = store
+        self._keys = keys
+
+    async def operator(self, credential: _Credential) -> None:
+        if not self._keys.is_api_key(credential):
+            raise _unauthorised("missing or invalid API key; send it as Authorization: Bearer KEY")
+
+    async def operator_or_character(self, credential: _Credential) -> str | None:
+        """Return the npcid that the caller is confined to, or None for the operator."""
+        if not credential:
+            raise _unauthorised("send the character's token or the API key as Authorization: Bearer VALUE")
+        if self._keys.is_api_key(credential):
+            return None
+        try:
+            npcid = self._keys.verify(credential)
+        except InputError as error:
+            raise _unauthorised(str(error)) from None
+        if await self._store.characters.get(npcid) is None:
+            raise _unauthorised("invalid token: its character was deleted")
+        return npcid
+
+
+def _unauthorised(message: str) -> HTTPException:
+    return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
