@@ -20,6 +20,10 @@ RECENT_MESSAGES = 40
 _MAX_BATCH = 100
 """Characters in a query. Their messages hold the event loop for a few milliseconds."""
 
+_PAUSE_S = 0.02
+"""Between queries, to let a batch gather: a query costs as much as ten more calls in it. A lone call never
+waits."""
+
 _wanted = characters.c.npcid.in_(bindparam("npcids", expanding=True))
 _earlier = messages.alias()
 _first_recent = (
@@ -86,6 +90,8 @@ class CallLoader:
                         answer.set_exception(failure)
                     else:
                         answer.set_result(record and CallRecord(record.character, record.history.copy()))
+            if len(self._asked) < _MAX_BATCH:
+                await asyncio.sleep(_PAUSE_S)
         self._reader = None
 
     async def _read(self, npcids: Collection[str]) -> dict[str, CallRecord]:
@@ -98,7 +104,7 @@ class CallLoader:
         said: defaultdict[str, dict[int, Message]] = defaultdict(dict)
         for npcid, at_us, role, text, interrupted in stored:
             said[npcid][at_us] = Message(role, text, interrupted)
-        for npcid, at_us, role, text, interrupted in waiting:
+        for at_us, role, text, interrupted, npcid in waiting:
             said[npcid].pop(at_us, None)
             said[npcid][at_us] = Message(role, text, interrupted)
         return {

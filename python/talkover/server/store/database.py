@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import URL, Connection, event, inspect, make_url, text
+from sqlalchemy import URL, ClauseElement, Connection, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -35,7 +35,8 @@ class Database:
 
     def __init__(self, url: URL) -> None:
         try:
-            self._engine = create_async_engine(url, hide_parameters=True)
+            # The connection used last has the warm cache.
+            self._engine = create_async_engine(url, hide_parameters=True, pool_use_lifo=True)
         except ImportError:
             raise ConfigError("database_url names PostgreSQL: install talkover[postgres]") from None
         self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
@@ -65,6 +66,10 @@ class Database:
             # After its first line, PostgreSQL's message may quote the row.
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
             raise StoreError(f"the database failed: {cause or type(error).__name__}") from None
+
+    def compile(self, statement: ClauseElement) -> str:
+        """SQL for `exec_driver_sql`, which spares a bulk write the conversion of each row."""
+        return str(statement.compile(dialect=self._engine.dialect))
 
     async def aclose(self) -> None:
         await self._engine.dispose()
@@ -118,6 +123,10 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
     cursor.execute("PRAGMA foreign_keys = ON")
     # In WAL mode a commit then outlives a killed process without waiting for the disk.
     cursor.execute("PRAGMA synchronous = NORMAL")
+    # Each live call keeps changing one page of the history's index. Hold 8 MiB of pages in memory, and let
+    # the log reach 32 MiB so that a page is copied back once for several changes.
+    cursor.execute("PRAGMA cache_size = -8192")
+    cursor.execute("PRAGMA wal_autocheckpoint = 8192")
     cursor.close()
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, insert, select
 
 from talkover.engines.base import Message
 from talkover.server.store.database import Database, StoreError
-from talkover.server.store.tables import characters, messages
+from talkover.server.store.tables import characters, messages, storable
 from talkover.stream.chunk import Role
 
 logger = logging.getLogger(__name__)
@@ -32,11 +32,11 @@ _MAX_BATCH = 2000
 class Pending(NamedTuple):
     """A message on its way to the database. No two from one process share `at_us`."""
 
-    npcid: str
     at_us: int
     role: Role
     text: str
     interrupted: bool
+    npcid: str
 
 
 class Entry(NamedTuple):
@@ -49,9 +49,9 @@ class Entry(NamedTuple):
     interrupted: bool
 
 
-_CONTENT = [messages.c[name] for name in Pending._fields[1:]]
+_CONTENT = [messages.c[name] for name in Pending._fields[:-1]]
 
-# Selecting from the character inserts nothing once it has been deleted.
+# Selecting from the character inserts nothing once it has been deleted. Its parameters are a `Pending`.
 _INSERT = insert(messages).from_select(
     [messages.c.character_id, *_CONTENT],
     select(characters.c.id, *(bindparam(column.name, type_=column.type) for column in _CONTENT)).where(
@@ -65,6 +65,7 @@ class History:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._insert = database.compile(_INSERT)
         self._waiting: list[Pending] = []
         self._waiting_size = 0
         self._last_us = 0
@@ -82,7 +83,8 @@ class History:
             return
         self._waiting_size = size
         self._last_us = max(self._last_us + 1, time.time_ns() // 1000)
-        self._waiting.append(Pending(npcid, self._last_us, message.role, message.text, message.interrupted))
+        text = storable(message.text)
+        self._waiting.append(Pending(self._last_us, message.role, text, message.interrupted, npcid))
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_behind())
 
@@ -134,6 +136,6 @@ class History:
             while self._waiting and self._waiting[0].at_us <= until_us:
                 batch = self._waiting[:_MAX_BATCH]
                 async with self._database.transaction() as connection:
-                    await connection.execute(_INSERT, [row._asdict() for row in batch])
+                    await connection.exec_driver_sql(self._insert, batch)
                 del self._waiting[: len(batch)]
                 self._waiting_size -= sum(_ROW_SIZE + len(row.text) for row in batch)

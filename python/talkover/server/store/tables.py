@@ -19,14 +19,19 @@ REVISION = "0001"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
 
 
+def storable(text: str) -> str:
+    """A lone surrogate, or a NUL in PostgreSQL, would fail a whole batch. Each becomes a question mark."""
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
 class AnyText(TypeDecorator[str]):
-    """Takes any `str`. A lone surrogate, or a NUL in PostgreSQL, would otherwise fail a whole batch."""
+    """Text that takes any `str`."""
 
     impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.encode(errors="replace").decode().replace("\0", "?")
+        return value and storable(value)
 
 
 # SQLite numbers rows by itself only in a column declared as INTEGER, which there has 64 bits.
