@@ -71,12 +71,14 @@ def test_engine_url_fills_the_default_engine_and_ranks_as_its_source(env):
 def test_a_registered_engine_gets_its_table(env, monkeypatch):
     class ParrotConfig(BaseModel):
         pitch: int = 1
+        words: tuple[str, ...] = ()
 
     monkeypatch.setattr("talkover.engines.ParrotConfig", ParrotConfig, raising=False)
     monkeypatch.setitem(ENGINES, "parrot", Registration("bird", "talkover.engines:ParrotConfig", "", "url"))
     assert load_settings(engine="parrot").engine_config("parrot").pitch == 1
     env("TALKOVER_BIRD__PITCH", "3")
-    assert load_settings().engine_config("parrot").pitch == 3
+    env("TALKOVER_BIRD__WORDS", "hello, cracker")
+    assert load_settings().engine_config("parrot") == ParrotConfig(pitch=3, words=("hello", "cracker"))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin
 
 from platformdirs import user_data_path
 from pydantic import (
@@ -121,7 +121,7 @@ def load_settings(config_file: Path | None = None, **flags: Any) -> Settings:
     # An engine with no table is not imported until it is used.
     for name, engine in ENGINES.items():
         if engine.section in tables:
-            table = tables[engine.section]
+            table = _split_lists(engine.config(), tables[engine.section])
             settings._engines[name] = _validate(engine.config(), table, (engine.section,), entries)
     return settings
 
@@ -173,6 +173,15 @@ def _nest(entries: Sequence[_Entry]) -> dict[str, Any]:
         if not opens_table:
             table[key[-1]] = value
     return root
+
+
+def _split_lists(model: type[BaseModel], table: Any) -> Any:
+    """A variable holds only text, so a list may be written with commas."""
+    for name, field in model.model_fields.items():
+        is_list = get_origin(field.annotation) in (list, tuple)
+        if is_list and isinstance(table, dict) and isinstance(table.get(name), str):
+            table[name] = [item.strip() for item in table[name].split(",")]
+    return table
 
 
 def _validate(
