@@ -1,0 +1,127 @@
+"""Audio files and sound devices, as the 16 kHz mono PCM16 of a call."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from talkover._core import Resampler
+from talkover.client.audio import FRAME_SECONDS, RATE
+from talkover.errors import ConfigError, InputError
+
+# Hz. The resampler goes no higher, so studio rates are halved until they fit.
+MAX_RATE = 48_000
+# Microphone blocks that may wait for a stalled connection: 3 s. Later ones are dropped.
+MAX_BLOCKS = 50
+
+
+def read_audio(path: Path) -> bytes:
+    """Any file that libsndfile reads, mixed down and resampled."""
+    try:
+        with path.open("rb") as file:
+            channels, rate = soundfile.read(file.fileno(), dtype="float32", always_2d=True, closefd=False)
+        if not len(channels):
+            raise InputError("it holds no audio")
+        samples = np.nan_to_num(channels.mean(axis=1))
+        while rate > MAX_RATE and rate % 2 == 0:
+            samples, rate = _resample(samples, MAX_RATE, MAX_RATE // 2), rate // 2
+        samples = _resample(samples, rate, RATE)
+    except (OSError, soundfile.LibsndfileError, InputError) as error:
+        raise InputError(f"cannot read {path}: {_cause(error)}") from error
+    return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes()
+
+
+def _resample(samples: NDArray[np.float32], from_rate: int, to_rate: int) -> NDArray[np.float32]:
+    resampler = Resampler(from_rate, to_rate)
+    return np.concatenate([resampler.process(samples), resampler.flush()])
+
+
+def _cause(error: Exception) -> object:
+    return getattr(error, "strerror", None) or getattr(error, "error_string", error)
+
+
+@contextmanager
+def recording(path: Path | None) -> Iterator[Callable[[bytes], None]]:
+    """A function that appends audio to `path`, in the format that its extension names."""
+    if path is None:
+        yield lambda pcm: None
+        return
+    format = path.suffix[1:].upper()
+    if format not in soundfile.available_formats():
+        raise InputError(f"cannot write {path}: its name must end in an audio format, such as .wav or .flac")
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(path.open("w+b"))
+            sound = soundfile.SoundFile(file.fileno(), "w", RATE, 1, format=format, closefd=False)
+        except (OSError, soundfile.LibsndfileError, TypeError) as error:
+            raise InputError(f"cannot write {path}: {_cause(error)}") from error
+        with sound:
+            yield lambda pcm: sound.buffer_write(pcm, "int16")
+
+
+class Headset:
+    """The default microphone and speaker. They run at 48 kHz, which nearly all hardware can."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._blocks: asyncio.Queue[bytes] = asyncio.Queue(MAX_BLOCKS)
+        self._from_microphone = Resampler(MAX_RATE, RATE)
+        self._to_speaker = Resampler(RATE, MAX_RATE)
+        self._unplayed = bytearray()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        try:
+            import sounddevice
+        except ImportError as error:
+            raise ConfigError("the microphone needs: pip install 'talkover[mic]'; or use --wav") from error
+        except OSError as error:
+            raise ConfigError(
+                "the microphone needs PortAudio (libportaudio2 on Debian); or use --wav"
+            ) from error
+        form = {"samplerate": MAX_RATE, "channels": 1, "dtype": "int16"}
+        block = round(MAX_RATE * FRAME_SECONDS)
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(
+                    sounddevice.RawInputStream(**form, blocksize=block, callback=self._capture)
+                )
+                stack.enter_context(sounddevice.RawOutputStream(**form, callback=self._render))
+                self._streams = stack.pop_all()
+        except sounddevice.PortAudioError as error:
+            raise ConfigError(f"cannot open a microphone and a speaker ({error}); or use --wav") from error
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._streams.close()
+
+    async def listen(self) -> bytes:
+        return self._from_microphone.process(await self._blocks.get())
+
+    def play(self, pcm: bytes) -> None:
+        with self._lock:
+            self._unplayed += self._to_speaker.process(pcm)
+
+    def hush(self) -> None:
+        with self._lock:
+            self._unplayed.clear()
+
+    # PortAudio calls these two on threads of its own.
+
+    def _capture(self, block: Any, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._keep, bytes(block))
+
+    def _render(self, block: Any, *_: object) -> None:
+        with self._lock:
+            block[:] = self._unplayed[: len(block)].ljust(len(block), b"\0")
+            del self._unplayed[: len(block)]
+
+    def _keep(self, block: bytes) -> None:
+        if not self._blocks.full():
+            self._blocks.put_nowait(block)
