@@ -2,18 +2,24 @@
 
 use pyo3::prelude::*;
 
+mod call;
 mod frame;
 mod load;
 mod opus;
+mod pacing;
 mod pcm;
 mod resample;
+mod runtime;
 mod vad;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    call::register(module)?;
     frame::register(module)?;
     load::register(module)?;
     opus::register(module)?;
+    pacing::register(module)?;
     resample::register(module)?;
+    runtime::register(module)?;
     vad::register(module)
 }

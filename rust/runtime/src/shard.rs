@@ -1,0 +1,281 @@
+//! One thread's event loop.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::io::{self, ErrorKind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mio::{Poll, Token, Waker};
+use talkover_core::call::{Call, Command, Event, Losses, Output};
+use talkover_core::{MS, Micros, NEVER};
+
+use crate::linger::{self, Lingering};
+use crate::mailbox::{Events, Inbox, Order};
+use crate::slot::{Context, Side, Slot};
+use crate::socket::Socket;
+use crate::{CallId, Device};
+
+/// With this many calls, packets come about once a millisecond. From there on the shard wakes on
+/// that beat and not per packet, which saves a quarter of its time and adds half a beat of delay.
+const BUSY_CALLS: usize = 32;
+/// On its beat, a shard gathers provider messages and reports for this long before it wakes Python,
+/// since waking it costs more than many events do. No audio waits for them.
+const GATHER: Micros = 20 * MS;
+/// Successive calls' phases differ by this many ms. A prime, so they fill any frame period evenly.
+const PHASE_STEP: u32 = 37;
+const WAKER: Token = Token(linger::FIRST_TOKEN - 1);
+
+pub struct Shard {
+    poll: Poll,
+    started: Instant,
+    context: Context,
+    slots: Vec<Option<Slot>>,
+    free: Vec<usize>,
+    index: HashMap<CallId, usize>,
+    /// An entry counts only while it equals its slot's `timer`.
+    timers: BinaryHeap<Reverse<(Micros, usize)>>,
+    /// Calls that stopped with work left, to go on after everyone else has had a turn.
+    unfinished: Vec<usize>,
+    lingering: Lingering,
+    inbox: Arc<Inbox>,
+    events: Arc<Events>,
+    gathered: Vec<(CallId, Event)>,
+    publish_at: Micros,
+    phase: u32,
+}
+
+impl Shard {
+    pub fn new(events: Arc<Events>) -> io::Result<(Self, Arc<Inbox>)> {
+        let poll = Poll::new()?;
+        let inbox = Arc::new(Inbox::new(Waker::new(poll.registry(), WAKER)?));
+        let registry = poll.registry().try_clone()?;
+        let (buffers, out, finished) = Default::default();
+        let shard = Self {
+            poll,
+            started: Instant::now(),
+            context: Context { now: 0, registry, buffers, out, finished },
+            slots: Vec::new(),
+            free: Vec::new(),
+            index: HashMap::new(),
+            timers: BinaryHeap::new(),
+            unfinished: Vec::new(),
+            lingering: Lingering::default(),
+            inbox: inbox.clone(),
+            events,
+            gathered: Vec::new(),
+            publish_at: NEVER,
+            phase: 0,
+        };
+        Ok((shard, inbox))
+    }
+
+    pub fn run(mut self) {
+        crate::thread::prefer_latency();
+        let (mut ready, mut orders) = (mio::Events::with_capacity(1024), Vec::new());
+        loop {
+            let woke = self.wait(&mut ready);
+            for event in &ready {
+                self.run_timers();
+                self.on_ready(event);
+            }
+            self.inbox.take(&mut orders);
+            let mut orders = orders.drain(..).peekable();
+            while let Some((id, order)) = orders.next() {
+                if matches!(order, Order::Stop) {
+                    return;
+                }
+                // A run of orders for one call ends in one write.
+                let more = orders.peek().is_some_and(|(next, _)| *next == id);
+                self.obey(id, order, more);
+            }
+            for index in std::mem::take(&mut self.unfinished) {
+                self.run_timers();
+                self.step(index, |slot, _| slot.timer = NEVER);
+            }
+            self.lingering.expire(woke);
+            if !self.gathered.is_empty() && (woke >= self.publish_at || !self.is_busy()) {
+                self.events.publish(&mut self.gathered);
+                self.publish_at = NEVER;
+            }
+            if self.is_busy() && ready.iter().count() < ready.capacity() {
+                self.sleep_until((woke / MS + 1) * MS);
+            }
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.index.len() >= BUSY_CALLS
+    }
+
+    fn now(&self) -> Micros {
+        self.started.elapsed().as_micros() as Micros
+    }
+
+    fn sleep_until(&self, when: Micros) {
+        if self.unfinished.is_empty() {
+            std::thread::sleep(Duration::from_micros(when.saturating_sub(self.now())));
+        }
+    }
+
+    /// Runs the timers that are due and finds the sockets that are ready. Gives the time of waking.
+    fn wait(&mut self, ready: &mut mio::Events) -> Micros {
+        let mut timeout = Some(Duration::ZERO);
+        if !self.is_busy() && self.unfinished.is_empty() && self.inbox.may_sleep() {
+            let next = self.timers.peek().map_or(NEVER, |timer| timer.0.0).min(self.lingering.deadline());
+            // The poll counts in whole ms, so the last fraction of one is slept.
+            let whole_ms = next.saturating_sub(self.now()) / MS;
+            timeout = (next != NEVER).then_some(Duration::from_millis(whole_ms));
+            if whole_ms == 0 {
+                self.sleep_until(next);
+            }
+        }
+        match self.poll.poll(ready, timeout) {
+            Err(error) if error.kind() != ErrorKind::Interrupted => panic!("the shard cannot poll: {error}"),
+            _ => {}
+        }
+        let woke = self.now();
+        self.run_timers();
+        woke
+    }
+
+    /// Called between all other work, so that no burst of input makes a frame late.
+    fn run_timers(&mut self) {
+        self.context.now = self.now();
+        while let Some(&Reverse((due, index))) =
+            self.timers.peek().filter(|timer| timer.0.0 <= self.context.now)
+        {
+            self.timers.pop();
+            if self.slots[index].as_ref().is_some_and(|slot| slot.timer == due) {
+                self.step(index, |slot, _| slot.timer = NEVER);
+            }
+        }
+    }
+
+    fn on_ready(&mut self, event: &mio::event::Event) {
+        let Token(token) = event.token();
+        if token >= linger::FIRST_TOKEN {
+            let Context { now, registry, buffers, .. } = &mut self.context;
+            self.lingering.on_ready(*now, event.token(), registry, &mut buffers.wire);
+        } else if event.token() != WAKER {
+            let side = if token % 2 == Side::Device as usize { Side::Device } else { Side::Link };
+            self.step(token / 2, |slot, context| {
+                if let Some(socket) = &mut slot.sockets[side as usize] {
+                    socket.closing |= event.is_read_closed() || event.is_error();
+                    socket.readable |= event.is_readable() || socket.closing;
+                }
+                if event.is_writable() {
+                    slot.on_writable(side, context);
+                }
+            });
+        }
+    }
+
+    fn obey(&mut self, id: CallId, order: Order, more: bool) {
+        let index = match order {
+            Order::Open(ref device) => self.insert(id, device.as_ref()),
+            _ => match self.index.get(&id) {
+                Some(&index) => index,
+                None => return,
+            },
+        };
+        let released = matches!(order, Order::Release);
+        self.guard(index, |slot, context| carry_out(order, index, slot, context));
+        if released || !more {
+            self.step(index, |_, _| ());
+            self.run_timers();
+        }
+        if released {
+            self.remove(index);
+        }
+    }
+
+    fn insert(&mut self, id: CallId, device: Option<&Device>) -> usize {
+        self.phase = (self.phase + PHASE_STEP) % 3000;
+        let call = Call::new(self.context.now, device.map(|device| device.transport), self.phase);
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        self.slots[index] = Some(Slot { id, call, sockets: [None, None], timer: NEVER });
+        self.index.insert(id, index);
+        index
+    }
+
+    fn remove(&mut self, index: usize) {
+        if let Some(slot) = self.slots[index].take() {
+            self.index.remove(&slot.id);
+            self.free.push(index);
+        }
+    }
+
+    /// Does `first`, then the call's step, and files its next deadline.
+    fn step(&mut self, index: usize, first: impl FnOnce(&mut Slot, &mut Context)) {
+        self.guard(index, |slot, context| {
+            first(slot, context);
+            slot.step(context);
+        });
+        let Some(slot) = &mut self.slots[index] else { return };
+        let deadline = slot.deadline();
+        if deadline <= self.context.now && slot.timer != 0 {
+            slot.timer = 0;
+            self.unfinished.push(index);
+        } else if deadline < slot.timer {
+            slot.timer = deadline;
+            self.timers.push(Reverse((deadline, index)));
+        }
+    }
+
+    /// Runs `work` on a call and collects what it reports. A panic in it ends that call alone.
+    fn guard(&mut self, index: usize, work: impl FnOnce(&mut Slot, &mut Context)) {
+        let (Some(slot), context) = (&mut self.slots[index], &mut self.context) else { return };
+        let id = slot.id;
+        if catch_unwind(AssertUnwindSafe(|| work(slot, context))).is_err() {
+            context.out = Output::default();
+            context
+                .out
+                .events
+                .push(Event::DeviceClosed { reason: "internal error".into(), losses: Losses::default() });
+            self.remove(index);
+        }
+        let Context { now, registry, out, finished, .. } = &mut self.context;
+        for event in out.events.drain(..) {
+            let can_wait = matches!(event, Event::Message { .. } | Event::Received { .. } | Event::Ended(_));
+            self.publish_at = self.publish_at.min(if can_wait { *now + GATHER } else { 0 });
+            self.gathered.push((id, event));
+        }
+        finished.drain(..).for_each(|socket| self.lingering.add(*now, socket, registry));
+    }
+}
+
+fn carry_out(order: Order, index: usize, slot: &mut Slot, context: &mut Context) {
+    let attach = |side: Side, stream, tls, slot: &mut Slot, context: &mut Context| match Socket::new(
+        stream,
+        tls,
+        &context.registry,
+        Token(2 * index + side as usize),
+    ) {
+        Ok(socket) => slot.sockets[side as usize] = Some(socket),
+        Err(error) => slot.lose(side, &error, context),
+    };
+    match order {
+        Order::Open(Some(Device { stream, greeting, .. })) => {
+            context.out.device.extend(greeting);
+            attach(Side::Device, stream, None, slot, context);
+        }
+        Order::Command(command) => slot.call.command(context.now, command, &mut context.out),
+        Order::Link(link) => {
+            let (stream, tls, connect) = *link;
+            slot.call.command(context.now, Command::CloseLink, &mut context.out);
+            slot.write(context);
+            slot.call.command(context.now, connect, &mut context.out);
+            attach(Side::Link, stream, tls, slot, context);
+        }
+        Order::Release => {
+            slot.call.command(context.now, Command::CloseLink, &mut context.out);
+            slot.call.command(context.now, Command::CloseDevice, &mut context.out);
+        }
+        Order::Open(None) | Order::Stop => {}
+    }
+}
