@@ -79,6 +79,11 @@ class Listener(Protocol):
 class Conversation(ABC):
     """One call's use of an engine. Only `start` and `aclose` wait."""
 
+    @property
+    def owes_reply(self) -> bool:
+        """Another reply to the same utterance is to come, as after a tool call."""
+        return False
+
     @abstractmethod
     async def start(self) -> None:
         """Return once the engine is listening, or raise why it cannot."""
@@ -116,6 +121,8 @@ class Engine(ABC):
     """It can answer typed text."""
     aligns_text: ClassVar[bool] = False
     """Each piece of reply text is followed by exactly its own audio."""
+    sees_images: bool = False
+    """It shows `Brief.image` to its model."""
 
     async def start(self) -> None:  # noqa: B027
         """Load and check what calls need, or raise `ConfigError`."""

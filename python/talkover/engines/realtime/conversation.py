@@ -1,0 +1,283 @@
+"""The life of a provider session: dialling, redialling, resting while nobody speaks, and closing.
+
+| State | Meaning | Leaves for |
+|---|---|---|
+| DIALLING | the microphone waits in the shard's ring | UP; CLOSED when the tries run out |
+| UP | | DIALLING on a drop; RESTING when idle; CLOSED on an error that a redial cannot cure |
+| RESTING | no connection, so no bill | DIALLING on speech, or on something to send |
+| CLOSED | | |
+"""
+
+import asyncio
+import logging
+import random
+import time
+from abc import abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from talkover._core import Ended
+from talkover.engines.base import Brief, Conversation, Listener
+from talkover.engines.realtime.responses import Responses
+from talkover.errors import ProviderError, TalkoverError
+from talkover.stream.line import Alarm, Line
+from talkover.stream.link import Link
+
+logger = logging.getLogger(__name__)
+
+TRIES = 3
+"""Dials in a row that may fail, or give a session that drops at once. Each counts against a quota."""
+BACKOFF_S = 0.5
+"""The longest wait before a redial. It doubles with each failure; the wait itself is random."""
+HEALTHY_S = 4.0
+"""A session that lasted this long worked, so its drop starts the tries afresh."""
+GOODBYE_S = 2.0
+"""How long the provider gets to acknowledge a close."""
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    connect_s: float
+    """For all the tries at getting a session."""
+    idle_s: float
+    """Without a turn, before the connection is closed until the user speaks."""
+
+
+class _State(Enum):
+    DIALLING = auto()
+    UP = auto()
+    RESTING = auto()
+    CLOSED = auto()
+
+
+class RealtimeConversation(Conversation):
+    """An adapter supplies `dial`, `translate`, `goodbye` and `disconnected`, and calls the rest."""
+
+    def __init__(self, line: Line, brief: Brief, listener: Listener, limits: Limits, voice: str) -> None:
+        self.line = line
+        self.brief = brief
+        self.listener = listener
+        self.link = Link(line, self.translate, self._on_lost)
+        self.responses = Responses(listener, voice)
+        self._limits = limits
+        self._state = _State.DIALLING
+        self._started = False
+        self._failures = 0
+        self._up_at = self._active_at = 0.0
+        self._error: tuple[float, ProviderError] | None = None
+        self._unsent: list[bytes] = []
+        self._handshake: asyncio.Future[ProviderError | None] | None = None
+        self._change: asyncio.Task[None] | None = None
+        self._idle = Alarm(line)
+        line.on_woke = self.wake
+        line.ended_handlers.append(self._on_ended)
+
+    @abstractmethod
+    async def dial(self) -> None:
+        """Open `link` and ask for a session, with the history as it is now. `acknowledge` must follow."""
+
+    @abstractmethod
+    def translate(self, segment: int, text: bytes) -> None:
+        """Take a provider message. `segment` is its reply, or 0."""
+
+    @abstractmethod
+    def goodbye(self) -> bytes:
+        """The message that closes a session. `acknowledge` must follow."""
+
+    @abstractmethod
+    def disconnected(self) -> None:
+        """The session is gone: end whatever belonged to it."""
+
+    @property
+    def is_up(self) -> bool:
+        return self._state is _State.UP
+
+    @property
+    def is_listening(self) -> bool:
+        """What the provider says still matters: we have not said goodbye."""
+        return self._state is _State.UP or self._state is _State.DIALLING
+
+    @property
+    def namespace(self) -> str:
+        """Goes before the provider's ids, so that no connection repeats one of another."""
+        return f"{self.brief.call_id}.{self.link.epoch}"
+
+    def acknowledge(self) -> None:
+        """The provider has confirmed the opening or the closing of its session."""
+        self.responses.namespace = self.namespace
+        self._settle(None)
+
+    def touch(self) -> None:
+        """There was a turn, so the session is not idle."""
+        self._active_at = time.monotonic()
+
+    def send(self, message: bytes) -> None:
+        """Send at once, or as soon as there is a session."""
+        self.touch()
+        if self._state is _State.UP:
+            self.line.tell(message)
+        else:
+            self._unsent.append(message)
+            self.wake()
+
+    def fail(self, error: ProviderError) -> None:
+        """The provider reported an error. If it then hangs up, this decides whether to redial."""
+        if self._state is _State.DIALLING and self._handshake is not None and not self._handshake.done():
+            self._settle(error)
+        elif self.is_listening:
+            self._error = (time.monotonic(), error)
+            self.listener.on_error(error)
+
+    def rest(self) -> None:
+        """Close the connection until the user speaks."""
+        if self._state is _State.UP:
+            self._state = _State.RESTING
+            self._idle.clear()
+            if not self.brief.turns:
+                self.line.open_mic_on_speech()
+            self._change = self.line.spawn(self._hang_up())
+
+    def wake(self) -> None:
+        if self._state is _State.RESTING:
+            self._failures = 0
+            if not self.brief.turns:
+                self.line.open_mic()
+            self._redial(0)
+
+    def begin_utterance(self) -> None:
+        self.touch()
+        self.wake()
+
+    def interrupt(self) -> None:
+        self._unsent.clear()
+        self.line.interrupt()
+
+    async def start(self) -> None:
+        await self._connect()
+        self._started = True
+
+    async def aclose(self) -> None:
+        state, self._state = self._state, _State.CLOSED
+        if state is _State.CLOSED:
+            return
+        self._idle.clear()
+        try:
+            if state is _State.UP:
+                await self._hang_up()
+            elif self._change is not None and state is _State.RESTING:
+                await self._change
+            elif self._change is not None:
+                self._change.cancel()
+        finally:
+            self._finish(None)
+
+    def _finish(self, error: TalkoverError | None) -> None:
+        self._state = _State.CLOSED
+        self.link.close()
+        if self._started:
+            self._started = False
+            self.listener.on_closed(error)
+
+    async def _connect(self) -> None:
+        try:
+            async with asyncio.timeout(self._limits.connect_s):
+                while (error := await self._try()) is not None:
+                    self._failures += 1
+                    if not error.retryable or self._failures >= TRIES:
+                        raise error
+                    logger.info("call %s dials again: %s", self.brief.call_id, error)
+                    await asyncio.sleep(self._backoff())
+        except TimeoutError:
+            message = f"the provider gave no session within {self._limits.connect_s:g} s"
+            raise ProviderError(message, log_id=self.link.log_id, retryable=True) from None
+        self._state = _State.UP
+        self._up_at = self._active_at = time.monotonic()
+        self._idle.set(self._limits.idle_s, self._check_idle)
+        self.line.start_uplink()
+        self.tools_changed()
+        for unsent in self._unsent:
+            self.line.tell(unsent)
+        self._unsent.clear()
+
+    async def _try(self) -> ProviderError | None:
+        error: ProviderError | None = ProviderError("cancelled")
+        try:
+            await self.dial()
+            error = await self._await_handshake() or (self.link.lost and self._cause(self.link.lost))
+        except ProviderError as refusal:
+            error = refusal
+        finally:
+            if error is not None:
+                self.link.close()
+        return error
+
+    async def _await_handshake(self) -> ProviderError | None:
+        self._handshake = asyncio.get_running_loop().create_future()
+        try:
+            return self.link.lost or await self._handshake
+        finally:
+            self._handshake = None
+
+    def _settle(self, error: ProviderError | None) -> None:
+        if self._handshake is not None and not self._handshake.done():
+            self._handshake.set_result(error)
+
+    async def _hang_up(self) -> None:
+        self.disconnected()
+        self.line.stop_uplink()
+        self.line.tell(self.goodbye())
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(GOODBYE_S):
+                    await self._await_handshake()
+        finally:
+            self.link.close()
+
+    def _backoff(self) -> float:
+        return random.uniform(0, BACKOFF_S * (1 << self._failures))
+
+    def _redial(self, delay_s: float) -> None:
+        async def redial(earlier: asyncio.Task[None] | None) -> None:
+            if earlier is not None:
+                await earlier
+            await asyncio.sleep(delay_s)
+            try:
+                await self._connect()
+            except TalkoverError as error:
+                self._finish(error)
+
+        self._state = _State.DIALLING
+        self._change = self.line.spawn(redial(self._change))
+
+    def _on_lost(self, error: ProviderError) -> None:
+        self._settle(error)
+        if self._state is not _State.UP:
+            return
+        now = time.monotonic()
+        error = self._cause(error)
+        self._idle.clear()
+        self.disconnected()
+        self._failures = 0 if now - self._up_at >= HEALTHY_S else self._failures + 1
+        if error.retryable and self._failures < TRIES:
+            logger.info("call %s dials again: %s", self.brief.call_id, error)
+            self._redial(self._backoff())
+        else:
+            self._finish(error)
+
+    def _cause(self, loss: ProviderError) -> ProviderError:
+        """The error that the provider sent just before it hung up, if it sent one."""
+        last, self._error = self._error, None
+        return last[1] if last is not None and time.monotonic() - last[0] < GOODBYE_S else loss
+
+    def _on_ended(self, ended: Ended) -> None:
+        self.touch()
+        self.responses.ended(ended, self.link.log_id)
+
+    def _check_idle(self) -> None:
+        if self.responses or self.owes_reply:
+            self.touch()
+        if (left := self._active_at + self._limits.idle_s - time.monotonic()) > 0:
+            self._idle.set(left, self._check_idle)
+        else:
+            self.rest()
