@@ -1,0 +1,1 @@
+"""The protocols that devices speak. A front turns one into a session's terms, and back."""

@@ -1,0 +1,67 @@
+"""MCP frames: the tools that a device offers, and the calls of them that await its answer."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import orjson
+
+from talkover.agent.toolkit import Tool
+from talkover.engines.base import ToolSpec
+from talkover.errors import InputError
+
+MAX_TOOLS = 128
+"""Model APIs take no more."""
+
+
+class DeviceTools:
+    __slots__ = ("_pending", "_send")
+
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self._send = send
+        self._pending: dict[str, asyncio.Future[Any]] = {}
+
+    def take(self, payload: bytes) -> list[Tool] | None:
+        """The new set of tools, if the frame registers one. Raises `InputError` if it is malformed."""
+        try:
+            message = orjson.loads(payload)
+            # What is read must be written again, a few levels deeper, and the writer's limit is the lower.
+            orjson.dumps([[[[message]]]])
+        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+            raise InputError("MCP needs JSON of moderate depth") from None
+        match message:
+            case {"type": "register", "data": {"services": dict(services)}}:
+                if len(services) > MAX_TOOLS:
+                    raise InputError(f"at most {MAX_TOOLS} tools can be registered")
+                return [self._tool(name, service) for name, service in services.items()]
+            case {"type": "result", "data": {"call_id": str(call_id), "result": result}}:
+                if (answer := self._pending.get(call_id)) and not answer.done():
+                    answer.set_result(result)
+                return None
+        raise InputError(
+            "MCP needs a register with data.services, or a result with data.call_id and data.result"
+        )
+
+    def _tool(self, name: str, service: Any) -> Tool:
+        if isinstance(service, dict) and name:
+            description = service.get("description") or ""
+            parameters = service.get("parameters") or {}
+            if isinstance(description, str) and isinstance(parameters, dict):
+                schema = {"type": "object", "properties": {}} | parameters
+                return Tool(ToolSpec(name, description, schema), partial(self._call, name))
+        raise InputError("each tool needs a name, a text description and an object of parameters")
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
+        call_id = secrets.token_hex(8)
+        answer = self._pending[call_id] = asyncio.get_running_loop().create_future()
+        try:
+            self._send(
+                orjson.dumps(
+                    {"type": "call", "data": {"call_id": call_id, "method": name, "params": arguments}}
+                )
+            )
+            return await answer
+        finally:
+            del self._pending[call_id]

@@ -1,0 +1,18 @@
+"""The HTTP side: REST and the page."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from talkover.server import page, rest
+from talkover.server.auth import Keys
+from talkover.server.config import Settings
+from talkover.server.store import Store
+
+
+def make_app(settings: Settings, store: Store, keys: Keys, hooks: rest.Hooks) -> FastAPI:
+    app = FastAPI(title="talkover", version=version("talkover"), redoc_url=None)
+    rest.install_error_handlers(app)
+    app.include_router(rest.router(settings, store, keys, hooks))
+    app.include_router(page.router())
+    return app

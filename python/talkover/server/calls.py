@@ -1,0 +1,92 @@
+"""The live calls of one gateway, and who may start one."""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+from functools import partial
+
+from talkover.errors import InputError
+from talkover.fronts.base import FrontCall
+from talkover.fronts.device import DeviceCall
+from talkover.server.auth import Keys
+from talkover.server.config import Settings
+from talkover.server.engines import Engines
+from talkover.server.store import Store, StoreError
+from talkover.session import Caller
+from talkover.stream.line import Line, Switchboard
+
+logger = logging.getLogger(__name__)
+
+UPLOAD_LIFETIME_S = 60.0
+"""For how long a model is shown an uploaded picture. A device uploads first and then asks about it."""
+_CLOSE_S = 3.0
+"""For the calls to say goodbye to their providers."""
+
+
+class Calls:
+    """Implements `fronts.base.Host` and `rest.Hooks`."""
+
+    def __init__(
+        self, settings: Settings, store: Store, keys: Keys, engines: Engines, switchboard: Switchboard
+    ) -> None:
+        self.settings = settings
+        self._store = store
+        self._keys = keys
+        self._engines = engines
+        self._switchboard = switchboard
+        self._all: set[FrontCall] = set()
+        self._by_character: dict[str, set[FrontCall]] = {}
+        self._none_left = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def adopt_device(self, connection: socket.socket, upgrade: bytes | None = None, _: object = None) -> None:
+        self._all.add(DeviceCall(Line(self._switchboard, connection, upgrade), self))
+        self._none_left.clear()
+
+    async def admit(self, call: FrontCall, token: str) -> Caller:
+        npcid = call.npcid = self._keys.verify(token)
+        # Listed first, so that a deletion during the load below still ends the call.
+        self._by_character.setdefault(npcid, set()).add(call)
+        try:
+            if (record := await self._store.load_call(npcid)) is None:
+                raise InputError("unknown character")
+            character = record.character
+            engine = await self._engines.get(character.engine)
+            upload = await self._store.images.newest(npcid) if engine.sees_images else None
+        except StoreError as error:
+            logger.error("a call cannot start: %s", error)
+            raise InputError("the database is unavailable; try again") from None
+        image = (upload.jpeg, UPLOAD_LIFETIME_S - upload.age_s) if upload else None
+        remember = partial(self._store.history.append, npcid)
+        return Caller(npcid, engine, character.instructions, character.voice, record.history, remember, image)
+
+    def leave(self, call: FrontCall) -> None:
+        self._all.discard(call)
+        if call.npcid is not None:
+            calls = self._by_character[call.npcid]
+            calls.discard(call)
+            if not calls:
+                del self._by_character[call.npcid]
+        if not self._all:
+            self._none_left.set()
+
+    def on_image(self, npcid: str, jpeg: bytes) -> None:
+        for call in self._by_character.get(npcid, ()):
+            if call.session is not None:
+                call.session.see(jpeg, UPLOAD_LIFETIME_S)
+
+    def on_deleted(self, npcid: str) -> None:
+        for call in self._by_character.get(npcid, ()):
+            call.end("unknown character")
+
+    async def aclose(self) -> None:
+        """End every call, and wait until their history is in the store's hands."""
+        for call in self._all:
+            call.end()
+        if self._all:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CLOSE_S):
+                    await self._none_left.wait()

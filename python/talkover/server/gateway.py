@@ -1,0 +1,117 @@
+"""The whole gateway, to run from the command line or inside a program."""
+
+import os
+from contextlib import AsyncExitStack
+from functools import partial
+from types import TracebackType
+from typing import Any, Self, cast
+
+import uvicorn
+
+from talkover.engines.base import Engine
+from talkover.errors import ConfigError
+from talkover.server.app import make_app
+from talkover.server.auth import Keys
+from talkover.server.calls import Calls
+from talkover.server.characters import page_token
+from talkover.server.config import Settings
+from talkover.server.engines import Engines
+from talkover.server.sockets import BACKLOG, Acceptor, Upgrade, bind
+from talkover.server.store import Store
+from talkover.stream.line import Switchboard
+
+
+class Gateway:
+    """`async with Gateway(settings) as gateway:` serves for as long as the block runs.
+
+    Entering raises `ConfigError` if it cannot, and the ports open last. Leaving ends every call and
+    writes their history. `engine` takes the place of the default one that the settings name.
+    """
+
+    store: Store
+    keys: Keys
+    calls: Calls
+    port: int
+    tcp_port: int
+
+    def __init__(self, settings: Settings, *, engine: Engine | None = None) -> None:
+        self.settings = settings
+        self._engines = Engines(settings, {settings.engine: engine} if engine else {})
+
+    @property
+    def url(self) -> str:
+        """Where a browser on this machine finds the page and the REST API."""
+        return f"http://{self._host}:{self.port}"
+
+    @property
+    def ws_url(self) -> str:
+        return f"ws://{self._host}:{self.port}/duplex/ws"
+
+    @property
+    def tcp_url(self) -> str:
+        return f"tcp://{self._host}:{self.tcp_port}"
+
+    async def page_link(self) -> str:
+        """A link to the page that carries its own, expiring access."""
+        return f"{self.settings.public_url or self.url}/#token={await page_token(self.store, self.keys)}"
+
+    async def __aenter__(self) -> Self:
+        settings = self.settings
+        async with AsyncExitStack() as stack:
+            # Reserved first: a port in use should not come to light after a long download.
+            http = stack.enter_context(bind(settings.host, settings.port, "port"))
+            tcp = stack.enter_context(bind(settings.host, settings.tcp_port, "tcp_port"))
+            self.port, self.tcp_port = http.getsockname()[1], tcp.getsockname()[1]
+            if self.port == self.tcp_port:
+                raise ConfigError(f"port and tcp_port must differ; both are {self.port}")
+            self.keys = Keys.load(settings)
+            self.store = await Store.open(settings)
+            stack.push_async_callback(self.store.aclose)
+            stack.push_async_callback(self._engines.aclose)
+            await self._engines.get()
+
+            switchboard = Switchboard(settings.shards or _usable_cores())
+            stack.callback(switchboard.close)
+            self.calls = Calls(settings, self.store, self.keys, self._engines, switchboard)
+            stack.push_async_callback(self.calls.aclose)
+
+            server = self._http_server()
+            await server.startup([http])
+            stack.push_async_callback(server.shutdown)
+            stack.callback(Acceptor(tcp, self.calls.adopt_device).close)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        await self._stack.aclose()
+
+    @property
+    def _host(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.settings.host, self.settings.host)
+        return f"[{host}]" if ":" in host else host
+
+    def _http_server(self) -> uvicorn.Server:
+        routes = dict.fromkeys(("/duplex/ws", "/ws-beta"), self.calls.adopt_device)
+        config = uvicorn.Config(
+            make_app(self.settings, self.store, self.keys, self.calls),
+            http="httptools",
+            ws=cast(Any, partial(Upgrade, routes)),
+            lifespan="off",
+            backlog=BACKLOG,
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        # `Server.serve` would take over the signals, and wake ten times a second on an idle gateway.
+        config.load()
+        server = uvicorn.Server(config)
+        server.lifespan = config.lifespan_class(config)
+        return server
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,107 @@
+"""The listening sockets, and how their connections get to the shards."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Callable, Mapping
+from typing import Any, cast
+
+from websockets.http11 import Request
+from websockets.server import ServerProtocol
+
+from talkover.errors import ConfigError
+
+logger = logging.getLogger(__name__)
+
+BACKLOG = 4096
+"""Connections that the kernel holds while Python is busy."""
+_ACCEPTS = 64
+"""For each turn of the loop, so that a burst of calls does not hold up the live ones' events."""
+_PAUSE_S = 1.0
+"""After an accept fails, as it does when descriptors run out."""
+
+
+def bind(host: str, port: int, setting: str) -> socket.socket:
+    """Reserve a port. It refuses connections until `listen`."""
+    listener = None
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        if listener is not None:
+            listener.close()
+        raise ConfigError(f"cannot listen on {host}:{port} (host, {setting}): {error.strerror}") from None
+    listener.setblocking(False)
+    return listener
+
+
+class Acceptor:
+    """Hands each TCP connection to `adopt`."""
+
+    def __init__(self, listener: socket.socket, adopt: Callable[[socket.socket], None]) -> None:
+        self._listener = listener
+        self._adopt = adopt
+        self._loop = asyncio.get_running_loop()
+        self._retry: asyncio.TimerHandle | None = None
+        listener.listen(BACKLOG)
+        self._watch()
+
+    def close(self) -> None:
+        if self._retry is not None:
+            self._retry.cancel()
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+
+    def _watch(self) -> None:
+        self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        for _ in range(_ACCEPTS):
+            try:
+                connection = self._listener.accept()[0]
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError as error:
+                logger.error("cannot accept calls for now: %s", error.strerror)
+                self._loop.remove_reader(self._listener.fileno())
+                self._retry = self._loop.call_later(_PAUSE_S, self._watch)
+                return
+            self._adopt(connection)
+
+
+Adopt = Callable[[socket.socket, bytes, Request], None]
+"""Takes over a socket, with the answer that completes its upgrade and the request that began it."""
+
+
+class Upgrade(asyncio.Protocol):
+    """uvicorn's WebSocket protocol. It checks the request, and gives the socket away by its path."""
+
+    def __init__(self, routes: Mapping[str, Adopt], **_: Any) -> None:
+        self._routes = routes
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        """uvicorn gives the request's whole head at once."""
+        self._transport.pause_reading()
+        handshake = ServerProtocol(logger=_SILENT)
+        handshake.receive_data(data)
+        request = next(iter(handshake.events_received()), None)
+        if not isinstance(request, Request):
+            response = handshake.reject(400, "Malformed WebSocket request.\n")
+        elif (adopt := self._routes.get(request.path.partition("?")[0].rstrip("/"))) is None:
+            response = handshake.reject(404, f"WebSocket paths are {', '.join(self._routes)}.\n")
+        elif (response := handshake.accept(request)).status_code == 101:
+            connection = socket.socket(fileno=os.dup(self._transport.get_extra_info("socket").fileno()))
+            self._transport.abort()
+            return adopt(connection, response.serialize(), request)
+        self._transport.write(response.serialize())
+        return self._transport.close()
+
+
+_SILENT = logging.Logger(__name__, logging.CRITICAL)
+"""At debug level the library would log a request's headers, and they can hold a token."""

@@ -1,0 +1,41 @@
+"""Duplex mode: both sides stream without pause, and the engine decides when a turn is over."""
+
+from talkover.session.base import Session
+from talkover.session.parties import Caller, Front, SessionSettings, Wishes
+from talkover.session.replies import Reply
+from talkover.stream.line import Line
+
+
+class DuplexSession(Session):
+    """It has no states: the whole call is one turn, and every reply plays until the user talks over it."""
+
+    def __init__(
+        self, line: Line, front: Front, caller: Caller, wishes: Wishes, settings: SessionSettings, turn: bytes
+    ) -> None:
+        self._turn = turn
+        super().__init__(line, front, caller, wishes, settings, turns=False)
+
+    @property
+    def turn(self) -> bytes:
+        return self._turn
+
+    async def start(self) -> None:
+        await super().start()
+        self.line.open_mic()
+        self.front.listening(self._turn, "start")
+        self.line.stream(self._turn, self.settings.frame_ms)
+        if self.settings.greeting:
+            self.conversation.say(self.settings.greeting)
+
+    def on_speech(self) -> None:
+        """Playout has been cut already."""
+
+    def on_transcript(self, text: str) -> None:
+        if text:
+            self.front.heard(self._turn, text)
+
+    def on_reply(self, reply: Reply) -> None:
+        self.replies.play(reply, self._turn)
+
+    def on_reply_ended(self, reply: Reply) -> None:
+        """Its ending has gone out with it."""
