@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use talkover_core::opus::{DEFAULT_COMPLEXITY, Decoder, Encoder, FRAME, Form, MAX_COMPLEXITY};
+use talkover_core::opus::{DEFAULT_COMPLEXITY, Decoder, Encoder, FRAME, Form, LOOKAHEAD, MAX_COMPLEXITY};
 
 use crate::frame::InputError;
 use crate::pcm;
@@ -38,12 +38,11 @@ impl OpusEncoder {
     }
 
     fn flush(&mut self) -> Vec<Vec<u8>> {
-        self.pending.resize(self.pending.len().next_multiple_of(FRAME_BYTES), 0);
-        let mut payloads = self.drain();
-        if !own(&mut self.encoder).is_idle() {
-            self.pending.resize(FRAME_BYTES, 0);
-            payloads.append(&mut self.drain());
-        }
+        let held = if own(&mut self.encoder).is_idle() && self.pending.is_empty() { 0 } else { LOOKAHEAD };
+        let length = self.pending.len() + held * size_of::<i16>();
+        self.pending.resize(length.next_multiple_of(FRAME_BYTES), 0);
+        let payloads = self.drain();
+        own(&mut self.encoder).reset();
         payloads
     }
 }

@@ -7,11 +7,13 @@ use super::{FRAME, Form, MAX_PACKET};
 use crate::RATE;
 use crate::frame::{Codec, kind, repair};
 
-/// On libopus's scale, up to [`MAX_COMPLEXITY`]. docs/opus.md has the measurements behind it.
-pub const DEFAULT_COMPLEXITY: u8 = 2;
+/// On libopus's scale. The cheapest: bits buy quality for less than search does (docs/opus.md).
+pub const DEFAULT_COMPLEXITY: u8 = 0;
 pub const MAX_COMPLEXITY: u8 = 10;
-/// Bits per second of speech. docs/opus.md has the measurements behind it.
-const BITRATE: i32 = 24_000;
+/// Bits per second of speech: an eighth of PCM, and where wideband quality levels off.
+const BITRATE: i32 = 32_000;
+/// Samples that libopus holds back: 6.5 ms.
+pub const LOOKAHEAD: usize = 104;
 
 const ZEROS: &[i16; FRAME] = &[0; FRAME];
 
@@ -49,6 +51,11 @@ impl Encoder {
         }
     }
 
+    /// Forgets the sound so far, with the [`LOOKAHEAD`] that has not come out.
+    pub fn reset(&mut self) {
+        self.state = None;
+    }
+
     /// Whether all the sound so far has come out, so that no [`Self::silence`] is owed.
     pub fn is_idle(&self) -> bool {
         self.state.is_none()
@@ -75,4 +82,9 @@ fn append(state: &mut opus::Encoder, form: Form, pcm: &[i16; FRAME], out: &mut V
     if let Cow::Owned(repaired) = repair(kind::AUDIO, Codec::Opus, &out[start..]) {
         out.splice(start.., repaired);
     }
+}
+
+#[test]
+fn lookahead_is_what_libopus_reports() {
+    assert_eq!(open(DEFAULT_COMPLEXITY).get_lookahead().unwrap(), LOOKAHEAD as i32);
 }

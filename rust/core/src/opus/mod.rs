@@ -7,7 +7,7 @@ mod form;
 mod tests;
 
 pub use self::decode::Decoder;
-pub use self::encode::{DEFAULT_COMPLEXITY, Encoder, MAX_COMPLEXITY};
+pub use self::encode::{DEFAULT_COMPLEXITY, Encoder, LOOKAHEAD, MAX_COMPLEXITY};
 pub use self::form::Form;
 
 /// Samples in each packet that we send: 60 ms, as the protocol asks.
