@@ -1,0 +1,128 @@
+"""Load the local models, and run a cascade on them."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncGenerator, AsyncIterable
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, aclosing
+from importlib.util import find_spec
+
+from talkover.engines.base import Brief, Conversation, Engine, Listener
+from talkover.engines.cascade import Cascade, ChatModel, Detector, Stages
+from talkover.engines.local.config import BUNDLED_LLM, LocalConfig
+from talkover.engines.openai.chat import Chat
+from talkover.errors import ConfigError, ProviderError
+from talkover.stream.chunk import Chunk
+from talkover.stream.line import Line
+
+RUNTIMES = ("ctranslate2", "gguf", "huggingface_hub", "piper", "safetensors", "tokenizers", "xllamacpp")
+MAX_THREADS = 4
+"""Models this small gain little from more."""
+OPENMP_SPINS = "3000"
+"""Turns that a waiting thread spins before it sleeps. The usual 300,000 are no faster on idle cores,
+and over ten times slower on busy ones."""
+BUNDLED_HISTORY_CHARS = 1200
+"""About six short rounds. Reading more afresh would delay the first word by over a second."""
+
+
+class LocalEngine(Engine):
+    """A `Cascade` of local models. `start` downloads, loads and warms them."""
+
+    reads_text = True
+    aligns_text = True
+
+    def __init__(self, config: LocalConfig | None = None) -> None:
+        self.config = config or LocalConfig()
+        self._cascade: Cascade | None = None
+        self._cleanup = AsyncExitStack()
+
+    @property
+    def cascade(self) -> Cascade:
+        if self._cascade is None:
+            raise ConfigError("the local engine has no models yet: await its start() first")
+        return self._cascade
+
+    async def start(self) -> None:
+        if self._cascade:
+            return
+        if missing := [name for name in RUNTIMES if find_spec(name) is None]:
+            raise ConfigError(
+                f"the local engine needs {', '.join(missing)}: "
+                'run pip install ".[local]" in talkover\'s source folder, or choose another engine'
+            )
+        loaded: Future[tuple[Stages, ChatModel]] = Future()
+        loaded.set_running_or_notify_cancel()
+
+        def load() -> None:
+            try:
+                loaded.set_result(self._load())
+            except Exception as error:
+                loaded.set_exception(error)
+
+        # An executor's thread would be joined at exit, and Ctrl-C would then wait for a whole download.
+        threading.Thread(target=load, name="talkover-load", daemon=True).start()
+        try:
+            stages, model = await asyncio.wrap_future(loaded)
+            if self.config.llm_url is None:
+                await _warm(model)
+        except BaseException:
+            await self.aclose()
+            raise
+        self._cascade = Cascade(stages)
+
+    def open(self, line: Line, brief: Brief, listener: Listener) -> Conversation:
+        return self.cascade.open(line, brief, listener)
+
+    def transform(
+        self, source: AsyncIterable[Chunk], brief: Brief | None = None
+    ) -> AsyncGenerator[Chunk, None]:
+        """As `Cascade.transform`."""
+        return self.cascade.transform(source, brief)
+
+    async def aclose(self) -> None:
+        self._cascade = None
+        await self._cleanup.aclose()
+
+    def _load(self) -> tuple[Stages, ChatModel]:
+        os.environ.setdefault("GOMP_SPINCOUNT", OPENMP_SPINS)  # read when a runtime is first imported
+        from talkover.engines.local.piper import Piper
+        from talkover.engines.local.whisper import Whisper
+
+        config = self.config
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        threads = config.threads or min(cores or 1, MAX_THREADS)
+        model = self._model(threads)
+        voice = Piper(config.voices, threads=threads)
+        self._cleanup.callback(voice.close)
+        recognizer = Whisper(config.asr_model, language=config.language or voice.language, threads=threads)
+        self._cleanup.callback(recognizer.close)
+        return Stages(recognizer, model, voice, Detector(config.silence_ms)), model
+
+    def _model(self, threads: int) -> ChatModel:
+        config = self.config
+        if config.llm_url:
+            chat = Chat(config.llm_url, config.llm_model, api_key_env=config.llm_api_key_env)
+            self._cleanup.push_async_callback(chat.aclose)
+            return ChatModel(chat, config.instructions, sees=config.llm_sees)
+
+        from talkover.engines.local.llama import LlamaServer
+
+        server = LlamaServer(config.llm_model or BUNDLED_LLM, threads=threads)
+        self._cleanup.callback(server.close)
+        chat = Chat(server.url, api_key=server.key)
+        self._cleanup.push_async_callback(chat.aclose)
+        return ChatModel(chat, config.instructions, BUNDLED_HISTORY_CHARS, calls_tools=False)
+
+
+async def _warm(model: ChatModel) -> None:
+    """Have the server read the instructions now, and not while the first caller waits."""
+    messages = [
+        {"role": "system", "content": model.instructions or ""},
+        {"role": "user", "content": "Hello."},
+    ]
+    try:
+        async with aclosing(model.chat.stream(messages)) as answer:
+            await anext(answer, None)
+    except ProviderError as error:
+        raise ConfigError(f"llm_model cannot chat, or the instructions are too long: {error}") from error

@@ -1,0 +1,1 @@
+"""Clients of OpenAI's protocols, for any server that speaks them."""
