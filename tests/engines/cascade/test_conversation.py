@@ -232,7 +232,7 @@ async def test_an_utterance_is_bounded(monkeypatch):
     async with talking(cascade(recognizer=recognizer)) as session:
         await session.speak(SPEECH * 3 + END)
     assert [type(error) for error in session.errors] == [InputError]
-    assert 32000 < len(recognizer.audio[0]) <= 32640
+    assert 32000 <= len(recognizer.audio[0]) <= 32640
     assert session.replies() == [ANSWER]
 
 

@@ -44,6 +44,7 @@ async def test_images_and_tools_go_only_to_a_model_that_can_use_them(able):
     ]
     assert body["messages"] == [{"role": "user", "content": parts if able else "Now?"}]
     assert ("tools" in body) == able
+    assert cascade(model=ChatModel(None, sees=able)).sees_images == able
 
 
 async def test_text_before_a_tool_call_is_spoken_while_the_tool_runs():

@@ -31,6 +31,7 @@ class Cascade(Engine):
     def __init__(self, stages: Stages, *, apology: str = APOLOGY) -> None:
         self.stages = stages
         self.apology = apology
+        self.sees_images = getattr(stages.model, "sees", False)
 
     def open(self, line: Line, brief: Brief, listener: Listener) -> Conversation:
         conversation = CascadeConversation(Call(self.stages, brief, listener, self.apology))

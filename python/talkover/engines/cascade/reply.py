@@ -88,14 +88,15 @@ class Reply:
                 async for piece in pieces:
                     await self._speak(piece, speakable.clean(piece))
         except TalkoverError as error:
-            await self._released.wait()
+            gap = " " if self._begun else ""
+            await self._send()
             self._call.listener.on_error(error)
             end.error = str(error)
             if isinstance(error, ProviderError):
                 end.error_code, end.retryable = error.code, error.retryable
             if self._model_failed and (apology := self._call.apology):
                 with suppress(TalkoverError):
-                    await self._speak(" " * self._begun + apology, apology)
+                    await self._speak(gap + apology, apology)
         await self._send()
         if not self._ended:
             self._ended = True

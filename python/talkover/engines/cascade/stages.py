@@ -26,7 +26,8 @@ class Stages:
     recognizer: Transformer
     """Run for each utterance: a route as the detector gives it, to transcript text."""
     model: Transformer
-    """Run for each reply: the user's text, to the reply's. An EOS has what came before it spoken."""
+    """Run for each reply: the user's text, to the reply's. An EOS has what came before it spoken.
+    One that wants `Brief.image` has a true attribute `sees`."""
     voice: Transformer
     """Run for each sentence: its text without markup, to mono PCM at any rate."""
     detector: Transformer = field(default_factory=Detector)

@@ -34,6 +34,7 @@ class LocalEngine(Engine):
 
     def __init__(self, config: LocalConfig | None = None) -> None:
         self.config = config or LocalConfig()
+        self.sees_images = bool(self.config.llm_url and self.config.llm_sees)
         self._cascade: Cascade | None = None
         self._cleanup = AsyncExitStack()
 
