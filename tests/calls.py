@@ -2,7 +2,9 @@
 
 import asyncio
 
-from talkover.client import Audio, End
+import numpy as np
+
+from talkover.client import Audio, End, Notice, Text
 
 
 async def new_token(gateway, **traits):
@@ -26,3 +28,49 @@ def without_audio(events):
 
 def audio_of(events):
     return b"".join(event.pcm for event in events if isinstance(event, Audio))
+
+
+def texts_of(events, kind=Text):
+    return [event.text for event in events if isinstance(event, kind)]
+
+
+def level(value, seconds, rate=24_000):
+    """Audio that stays at one value, so that a reply can still be told from another after resampling."""
+    return np.full(round(seconds * rate), value, np.int16).tobytes()
+
+
+def seconds_at(events, value):
+    """How much of the audio came from `level(value, ...)`."""
+    return np.count_nonzero(abs(np.frombuffer(audio_of(events), np.int16) - value) < 20) / 16_000
+
+
+async def until_true(call, condition, timeout=20):
+    """The call's events until `condition` holds of their list."""
+    events = []
+    async with asyncio.timeout(timeout):
+        while not condition(events):
+            events.append(await call.recv())
+    return events
+
+
+async def so_far(call):
+    """The events that come before the answer to a ping."""
+    await call.ping()
+    return (await until_true(call, lambda events: texts_of(events[-1:], Notice) == ["PONG"]))[:-1]
+
+
+async def to_the_close(call):
+    """The remaining events of a call, or frames of a connection."""
+    async with asyncio.timeout(20):
+        return [event async for event in call]
+
+
+async def eventually(condition):
+    async with asyncio.timeout(20):
+        while not (result := condition()):
+            await asyncio.sleep(0.005)
+    return result
+
+
+async def history_of(gateway, npcid):
+    return [(m.role, m.text, m.interrupted) for m in (await gateway.store.load_call(npcid)).history]

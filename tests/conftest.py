@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 import uvloop
 
+from talkover.client import connect
 from talkover.server.config import load_settings
 from talkover.server.gateway import Gateway
 from talkover.testing import DuplexSimulator, Timing
+from tests.calls import new_token
 
 
 def pytest_asyncio_loop_factories():
@@ -60,6 +62,17 @@ def serve_duplex(stack, serve, monkeypatch):
         options = {"timing": Timing.quick()} | (sim or {})
         simulator = await stack.enter_async_context(DuplexSimulator(*[script] * bool(script), **options))
         return await serve(**{"engine": "doubao-duplex", "engine_url": simulator.url} | settings), simulator
+
+    return start
+
+
+@pytest.fixture
+def place(stack):
+    """`call = await place(gateway, **options)`: over TCP, and as a new character unless given a token."""
+
+    async def start(gateway, token=None, **options):
+        token = token or await new_token(gateway)
+        return await stack.enter_async_context(connect(gateway.tcp_url, token, **options))
 
     return start
 
