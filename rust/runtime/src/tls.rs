@@ -18,7 +18,10 @@ impl Tls {
             let cause = found.errors.first().map_or(String::new(), |error| format!(": {error}"));
             return Err(format!("no trusted root certificates; install some or set SSL_CERT_FILE{cause}"));
         }
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds with only a C compiler"
+        )]
         let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?;
