@@ -75,6 +75,7 @@ class Headset:
         self._to_speaker = Resampler(RATE, MAX_RATE)
         self._unplayed = bytearray()
         self._lock = threading.Lock()
+        self._listening = False
 
     def __enter__(self) -> Self:
         try:
@@ -102,6 +103,8 @@ class Headset:
         self._streams.close()
 
     async def listen(self) -> bytes:
+        """The next block. Sound from before the first call is dropped: sent late, it would be delay."""
+        self._listening = True
         return self._from_microphone.process(await self._blocks.get())
 
     def play(self, pcm: bytes) -> None:
@@ -123,5 +126,5 @@ class Headset:
             del self._unplayed[: len(block)]
 
     def _keep(self, block: bytes) -> None:
-        if not self._blocks.full():
+        if self._listening and not self._blocks.full():
             self._blocks.put_nowait(block)

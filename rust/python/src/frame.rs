@@ -82,7 +82,7 @@ fn encode(kind: u8, task: TaskId, seq: u64, payload: &[u8]) -> Vec<u8> {
     out
 }
 
-pub fn to_codec(name: &str) -> PyResult<Codec> {
+fn to_codec(name: &str) -> PyResult<Codec> {
     match name {
         "pcm" => Ok(Codec::Pcm),
         "opus" => Ok(Codec::Opus),
@@ -90,7 +90,7 @@ pub fn to_codec(name: &str) -> PyResult<Codec> {
     }
 }
 
-pub fn to_task(id: &Bound<'_, PyAny>) -> PyResult<TaskId> {
+fn to_task(id: &Bound<'_, PyAny>) -> PyResult<TaskId> {
     let id = text_or_bytes(id)?;
     TaskId::try_from(&*id)
         .map_err(|_| InputError::new_err(format!("a task id has 8 bytes; got {}", id.len())))

@@ -178,7 +178,7 @@ fn a_cut_jpeg_completes_once_and_unchanged() {
         assert!(chunks.last().unwrap().ends_with(b"\xff\xd9"), "seed {seed}");
         let mut images = Images::default();
         let push = |(seq, chunk)| images.push(frame(kind::IMAGE, seq, chunk)).map(<[u8]>::to_vec);
-        assert_eq!((0..).zip(chunks).filter_map(push).collect::<Vec<_>>(), [jpeg.clone()], "seed {seed}");
+        assert_eq!((0..).zip(chunks).filter_map(push).collect::<Vec<_>>(), [&jpeg[..]], "seed {seed}");
     }
 }
 
