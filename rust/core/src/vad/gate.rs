@@ -1,42 +1,60 @@
 //! The cheap first test of a frame: is it louder than the noise?
 
 use super::FRAME;
-use super::floor::Floor;
 
 /// Mean square below which a band counts as silent: -64 dBFS, 15 dB under the quietest vowels we serve.
 const SILENT: f32 = 400.0;
 
 /// Power over the floor at which a frame is worth analysing.
-const OPEN: f32 = 2.4;
+const OPEN: f32 = 1.8;
 
 /// Power over the floor that steady noise does not reach by chance, and so marks a word's edges.
 const LOUD: f32 = 4.0;
 
+/// The floor is the least power in this block of frames and the last. So noise that switches on is
+/// learnt in 0.3 to 0.6 s.
+const BLOCK_FRAMES: u32 = 20;
+
+/// Blocks are longer during an utterance, so that a vowel held for a second is not learnt as noise.
+const SPEAKING_BLOCK_FRAMES: u32 = 48;
+
+/// Share of a new frame in the smoothed power. Smoothing keeps chance dips out of the floor.
+const SMOOTHING: f32 = 0.6;
+
 #[derive(Clone, Copy)]
 pub struct Level {
-    /// The vowel band holds something, if only steady noise.
-    pub audible: bool,
     /// The vowel band is above its floor.
     pub open: bool,
     /// The vowel band or the hiss band is well above its floor.
     pub loud: bool,
 }
 
-pub struct Gate(Floor<2>);
+/// Follows the noise floor of two bands: speech comes and goes, so what never goes away is noise.
+/// The floors start at silence, so a stream may open in the middle of a word.
+#[derive(Default)]
+pub struct Gate {
+    smoothed: [f32; 2],
+    this_block: [f32; 2],
+    last_block: [f32; 2],
+    age: u32,
+}
 
 impl Gate {
-    pub fn new() -> Self {
-        Self(Floor::new())
-    }
-
-    pub fn measure(&mut self, frame: &[i16; FRAME]) -> Level {
-        let power @ [vowel, hiss] = powers(frame);
-        let [vowel_floor, hiss_floor] = self.0.update(&power);
-        Level {
-            audible: vowel > SILENT,
-            open: vowel > SILENT.max(OPEN * vowel_floor),
-            loud: vowel > SILENT.max(LOUD * vowel_floor) || hiss > SILENT.max(LOUD * hiss_floor),
+    pub fn measure(&mut self, frame: &[i16; FRAME], speaking: bool) -> Level {
+        self.age += 1;
+        if self.age >= if speaking { SPEAKING_BLOCK_FRAMES } else { BLOCK_FRAMES } {
+            self.age = 0;
+            self.last_block = std::mem::replace(&mut self.this_block, [f32::MAX; 2]);
         }
+        let power = powers(frame);
+        let floor: [f32; 2] = std::array::from_fn(|band| {
+            // Adding 1, far below any real sound, keeps silence from decaying into slow subnormals.
+            self.smoothed[band] += SMOOTHING * (power[band] + 1.0 - self.smoothed[band]);
+            self.this_block[band] = self.this_block[band].min(self.smoothed[band]);
+            self.this_block[band].min(self.last_block[band])
+        });
+        let above = |band: usize, factor: f32| power[band] > SILENT.max(factor * floor[band]);
+        Level { open: above(0, OPEN), loud: above(0, LOUD) || above(1, LOUD) }
     }
 }
 

@@ -4,12 +4,13 @@
 //! the moving harmonics of a voice. An utterance starts at a vowel, and its edges are then widened to
 //! the consonants around it.
 
-mod floor;
 mod gate;
+#[cfg(test)]
+mod tests;
 mod voicing;
 
 use gate::{Gate, Level};
-use voicing::Voicing;
+use voicing::{Verdict, Voicing};
 
 use crate::RATE;
 
@@ -22,18 +23,22 @@ const FRAME: usize = 256;
 const SAMPLES_PER_MS: u64 = RATE as u64 / 1000;
 
 /// Evidence that starts an utterance.
-const START: f32 = 0.6;
-/// Evidence that keeps one going.
-const KEEP: f32 = 0.15;
+const START: f32 = 0.25;
+/// Evidence that takes one up again after a pause.
+const RESUME: f32 = 0.13;
+/// Evidence that keeps one going from syllable to syllable.
+const KEEP: f32 = 0.081;
 /// Frames that the gate must stay open before a start. Until the window has filled and moved on by
 /// two frames, a tone that has just switched on looks as lively as a voice.
 const SETTLE_FRAMES: u32 = 6;
-/// With the gate shut, the noise spectrum is studied once in this many frames.
-const LEARN_FRAMES: u64 = 8;
-/// The most that consonants add before or after a vowel, in samples: 256 ms, as in "str" or "sts".
+/// The most that consonants add before a vowel, in samples: 256 ms, as in "str".
 const CONSONANTS: u64 = 16 * FRAME as u64;
+/// The most that they add after the last vowel, where they are drawn out: 416 ms, as in "France".
+const TAIL: u64 = 26 * FRAME as u64;
 /// The longest silence inside a word, in samples: 96 ms, the closure of a "t" or a "p".
 const CLOSURE: u64 = 6 * FRAME as u64;
+/// The longest lapse of pitch in a held vowel, in samples.
+const HOLD_GAP: u64 = 3 * FRAME as u64;
 
 /// A change of state, with its place in samples since the detector was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +58,7 @@ pub struct Detector {
     /// Samples in all whole frames so far. The positions below count the same way.
     now: u64,
     gate: Gate,
-    /// Made at the first audible frame.
+    /// Made when the gate first opens.
     voicing: Option<Box<Voicing>>,
     open_frames: u32,
     /// The latest stretch of loud frames.
@@ -66,14 +71,15 @@ pub struct Detector {
 }
 
 impl Detector {
-    /// An utterance ends after `silence_ms` without speech.
+    /// An utterance ends after `silence_ms` without speech, or up to 256 ms later if another sound is
+    /// being judged just then.
     pub fn new(silence_ms: u32) -> Self {
         Self {
             silence: (u64::from(silence_ms) * SAMPLES_PER_MS).max(1),
             pending: [0; FRAME],
             filled: 0,
             now: 0,
-            gate: Gate::new(),
+            gate: Gate::default(),
             voicing: None,
             open_frames: 0,
             sound_start: 0,
@@ -118,49 +124,58 @@ impl Detector {
     fn step(&mut self) -> Option<Change> {
         let frame_start = self.now;
         self.now += FRAME as u64;
-        let level = self.gate.measure(&self.pending);
+        let level = self.gate.measure(&self.pending, self.speaking);
         if level.loud {
             if self.sound_end == 0 || frame_start - self.sound_end > CLOSURE {
                 self.sound_start = frame_start;
             }
             self.sound_end = self.now;
         }
-        let evidence = self.evidence(level);
+        let verdict = self.listen(level);
+        if self.speaking { self.follow(level, verdict) } else { self.await_start(verdict) }
+    }
 
-        if !self.speaking {
-            if evidence < START || self.open_frames < SETTLE_FRAMES {
-                return None;
-            }
-            let vowel_start = self.now - u64::from(SETTLE_FRAMES) * FRAME as u64;
-            let heard = if self.sound_end + CLOSURE >= vowel_start { self.sound_start } else { vowel_start };
-            let onset = heard.clamp(vowel_start.saturating_sub(CONSONANTS), vowel_start).max(self.speech_end);
-            (self.speaking, self.vowel_end, self.speech_end) = (true, self.now, self.now);
-            return Some(Change::Start(onset));
+    fn await_start(&mut self, verdict: Verdict) -> Option<Change> {
+        if verdict.evidence < START || self.open_frames < SETTLE_FRAMES {
+            return None;
         }
-        if evidence >= KEEP {
+        let vowel = self.now - u64::from(SETTLE_FRAMES) * FRAME as u64;
+        let sound = if self.sound_end + CLOSURE >= vowel { self.sound_start } else { vowel };
+        let onset = sound.clamp(vowel.saturating_sub(CONSONANTS), vowel).max(self.speech_end);
+        (self.speaking, self.vowel_end, self.speech_end) = (true, self.now, self.now);
+        Some(Change::Start(onset))
+    }
+
+    fn follow(&mut self, level: Level, verdict: Verdict) -> Option<Change> {
+        let since_vowel = self.now - self.vowel_end;
+        let mid_word = since_vowel <= CONSONANTS;
+        let settled = self.open_frames >= SETTLE_FRAMES;
+        // A drawn-out "uhh" stands as still as a hum, but it grows out of a vowel.
+        let held = verdict.pitched && settled && since_vowel <= HOLD_GAP;
+        // After a pause a sound must prove itself again, or typing could hold a turn open for ever.
+        let vowel = if mid_word { verdict.evidence >= KEEP } else { settled && verdict.evidence >= RESUME };
+        if vowel || held {
             (self.vowel_end, self.speech_end) = (self.now, self.now);
-        } else if level.loud && self.now - self.vowel_end <= CONSONANTS {
+        } else if level.loud && since_vowel <= TAIL {
             self.speech_end = self.now;
         }
-        self.speaking = self.now - self.speech_end < self.silence;
+        // A sound heard as the silence runs out may be the start of a word: wait for its vowel.
+        let sounding = self.sound_end > self.speech_end && self.now - self.sound_end <= CLOSURE;
+        let grace = if sounding { CONSONANTS } else { 0 };
+        self.speaking = self.now - self.speech_end < self.silence + grace;
         (!self.speaking).then_some(Change::End(self.speech_end))
     }
 
-    fn evidence(&mut self, level: Level) -> f32 {
-        if level.audible {
-            self.voicing.get_or_insert_with(|| Box::new(Voicing::new()));
-        }
-        let Some(voicing) = &mut self.voicing else { return 0.0 };
-        voicing.push(&self.pending);
+    fn listen(&mut self, level: Level) -> Verdict {
         if level.open {
             self.open_frames = self.open_frames.saturating_add(1);
-            return voicing.evidence();
+            self.voicing.get_or_insert_with(|| Box::new(Voicing::new()));
+        } else {
+            self.shut();
         }
-        if level.audible && self.now.is_multiple_of(LEARN_FRAMES * FRAME as u64) {
-            voicing.learn();
-        }
-        self.shut();
-        0.0
+        let Some(voicing) = &mut self.voicing else { return Verdict::default() };
+        voicing.push(&self.pending);
+        if level.open { voicing.judge() } else { Verdict::default() }
     }
 
     fn shut(&mut self) {
