@@ -5,6 +5,7 @@ TalkoverError
     InputError        the caller: a file, a chunk or an argument cannot be used
     ProtocolError     the other end of a device connection refused us or broke the protocol
     ProviderError     a speech or language service failed
+    ToolError         a tool could not do what a model asked
 """
 
 
@@ -22,6 +23,10 @@ class InputError(TalkoverError, ValueError):
 
 class ProtocolError(TalkoverError):
     """The other end of a device connection refused us or broke the protocol."""
+
+
+class ToolError(TalkoverError):
+    """Raise it in a tool to tell the model what went wrong. The message goes to the model, and to no log."""
 
 
 class ProviderError(TalkoverError):

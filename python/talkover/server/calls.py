@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
+from talkover.agent.toolkit import Tool
 from talkover.errors import InputError
 from talkover.fronts.base import FrontCall
 from talkover.fronts.device import DeviceCall
@@ -28,13 +30,20 @@ class Calls:
     """Implements `fronts.base.Host` and `rest.Hooks`."""
 
     def __init__(
-        self, settings: Settings, store: Store, keys: Keys, engines: Engines, switchboard: Switchboard
+        self,
+        settings: Settings,
+        store: Store,
+        keys: Keys,
+        engines: Engines,
+        switchboard: Switchboard,
+        tools: Mapping[str, Tool],
     ) -> None:
         self.settings = settings
         self._store = store
         self._keys = keys
         self._engines = engines
         self._switchboard = switchboard
+        self._tools = tools
         self._all: set[FrontCall] = set()
         self._by_character: dict[str, set[FrontCall]] = {}
         self._none_left = asyncio.Event()
@@ -61,7 +70,16 @@ class Calls:
             raise InputError("the database is unavailable; try again") from None
         image = (upload.jpeg, UPLOAD_LIFETIME_S - upload.age_s) if upload else None
         remember = partial(self._store.history.append, npcid)
-        return Caller(npcid, engine, character.instructions, character.voice, record.history, remember, image)
+        return Caller(
+            npcid,
+            engine,
+            character.instructions,
+            character.voice,
+            record.history,
+            remember,
+            image,
+            tools=self._tools,
+        )
 
     def leave(self, call: FrontCall) -> None:
         self._all.discard(call)

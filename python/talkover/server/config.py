@@ -20,6 +20,7 @@ from pydantic import (
     field_validator,
 )
 
+from talkover.agent.config import ChatAgentConfig, McpConfig
 from talkover.engines import ENGINES
 from talkover.errors import ConfigError
 
@@ -70,6 +71,9 @@ class Settings(BaseModel):
     auth_timeout_s: _Seconds = 5
     idle_timeout_s: _Seconds = 300
     tool_timeout_s: _Seconds = 30
+    tools: tuple[str, ...] = ()
+    mcp: dict[str, McpConfig] = {}
+    chat_agent: ChatAgentConfig | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     _engines: dict[str, BaseModel] = PrivateAttr(default_factory=dict)
@@ -111,7 +115,7 @@ def load_settings(config_file: Path | None = None, **flags: Any) -> Settings:
 
     sections = {registration.section for registration in ENGINES.values()}
     own = _nest([entry for entry in entries if entry.key[0] not in sections])
-    settings = _validate(Settings, own, (), entries, tables=sorted(sections))
+    settings = _validate(Settings, _split_lists(Settings, own), (), entries, tables=sorted(sections))
 
     # `engine_url` is another name for a key of the default engine, and ranks as its source does.
     default = ENGINES[settings.engine]

@@ -1,6 +1,7 @@
 """The whole gateway, to run from the command line or inside a program."""
 
 import os
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from functools import partial
 from types import TracebackType
@@ -18,6 +19,7 @@ from talkover.server.config import Settings
 from talkover.server.engines import Engines
 from talkover.server.sockets import BACKLOG, Acceptor, Upgrade, bind
 from talkover.server.store import Store
+from talkover.server.tools import open_tools
 from talkover.stream.line import Switchboard
 
 
@@ -26,6 +28,7 @@ class Gateway:
 
     Entering raises `ConfigError` if it cannot, and the ports open last. Leaving ends every call and
     writes their history. `engine` takes the place of the default one that the settings name.
+    `tools` are typed functions, offered beside those of the settings.
     """
 
     store: Store
@@ -34,8 +37,11 @@ class Gateway:
     port: int
     tcp_port: int
 
-    def __init__(self, settings: Settings, *, engine: Engine | None = None) -> None:
+    def __init__(
+        self, settings: Settings, *, engine: Engine | None = None, tools: Iterable[Callable[..., Any]] = ()
+    ) -> None:
         self.settings = settings
+        self._tools = tools
         self._engines = Engines(settings, {settings.engine: engine} if engine else {})
 
     @property
@@ -67,12 +73,13 @@ class Gateway:
             self.keys = Keys.load(settings)
             self.store = await Store.open(settings)
             stack.push_async_callback(self.store.aclose)
+            tools = await open_tools(settings, self._tools, stack)
             stack.push_async_callback(self._engines.aclose)
             await self._engines.get()
 
             switchboard = Switchboard(settings.shards or _usable_cores())
             stack.callback(switchboard.close)
-            self.calls = Calls(settings, self.store, self.keys, self._engines, switchboard)
+            self.calls = Calls(settings, self.store, self.keys, self._engines, switchboard, tools)
             stack.push_async_callback(self.calls.aclose)
 
             server = self._http_server()

@@ -33,7 +33,7 @@ class Session(ABC):
         self.front = front
         self.settings = settings
         self.engine = caller.engine
-        self.toolkit = Toolkit(settings.tool_timeout_s)
+        self.toolkit = Toolkit(settings.tool_timeout_s, caller.tools)
         self.replies = Replies(line, front, self, aligned=caller.engine.aligns_text, text_first=turns)
         self._history = deque(caller.history, maxlen=HISTORY)
         self._remember = caller.remember

@@ -1,9 +1,10 @@
 """What a session is given: the device's front, the character who is called, and the operator's settings."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
+from talkover.agent.toolkit import Tool
 from talkover.engines.base import Engine, Message
 from talkover.errors import TalkoverError
 
@@ -47,6 +48,8 @@ class Caller:
     """Stores a message for later calls."""
     image: tuple[bytes, float] | None = None
     """A picture uploaded before the call, and for how many more seconds it counts."""
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    """The gateway's own, which every call shares."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,13 @@
 """The language model stage, on any OpenAI-compatible server."""
 
-from base64 import b64encode
-from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from talkover.engines.base import Brief, Message
+from talkover.engines.base import Brief
 from talkover.engines.cascade.flow import route_id
 from talkover.engines.openai.chat import Chat, ChatMessage
+from talkover.engines.openai.prompt import compose
 from talkover.stream.chunk import TEXT, Chunk
 
 
@@ -47,34 +47,6 @@ class ChatModel:
                 yield Chunk(route, "model", "assistant", eos=True)
 
     def _messages(self, question: str) -> list[ChatMessage]:
-        history = _latest(self.brief.history if self.brief else (), self.history_chars)
-        messages = [{"role": "system", "content": self.instructions}] if self.instructions else []
-        for message in (*history, Message("user", question)):
-            role = "user" if message.role == "user" else "assistant"
-            if messages and messages[-1]["role"] == role:  # many chat templates insist that roles alternate
-                messages[-1]["content"] += " " + message.text
-            else:
-                messages.append({"role": role, "content": message.text})
-        if self.sees and self.brief and (jpeg := self.brief.image()):
-            parts = [
-                {"type": "text", "text": messages.pop()["content"]},
-                {
-                    "type": "image_url",
-                    "image_url": {"url": "data:image/jpeg;base64," + b64encode(jpeg).decode()},
-                },
-            ]
-            return [*messages, {"role": "user", "content": parts}]
-        return messages
-
-
-def _latest(history: Sequence[Message], chars: int) -> list[Message]:
-    kept = []
-    for message in reversed(history):
-        chars -= len(message.text)
-        if chars < 0:
-            break
-        if message.text.strip():
-            kept.append(message)
-    while kept and kept[-1].role != "user":
-        kept.pop()
-    return kept[::-1]
+        history = self.brief.history if self.brief else ()
+        jpeg = self.brief.image() if self.brief and self.sees else None
+        return compose(self.instructions, history, self.history_chars, question, jpeg)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -75,11 +75,20 @@ class Chat:
         await self._http.aclose()
 
     async def answer(
-        self, messages: Sequence[ChatMessage], tools: Tools | None = None
+        self,
+        messages: Sequence[ChatMessage],
+        tools: Tools | None = None,
+        *,
+        max_rounds: int = MAX_TOOL_ROUNDS,
+        later: Callable[[], str] = str,
     ) -> AsyncGenerator[str | ToolCall, None]:
-        """Stream an answer, running the tools that the model calls. Each call is yielded before it runs."""
+        """Stream an answer, running the tools that the model calls. Each call is yielded before it runs.
+
+        `later` takes what the user has added meanwhile. Calls that the model made without it do not run.
+        """
         messages = list(messages)
-        for rounds_left in range(MAX_TOOL_ROUNDS, -1, -1):
+        rounds_left = max_rounds
+        while True:
             text, calls = "", []
             specs = tools.specs() if tools else ()
             async with aclosing(self.stream(messages, specs, may_call=rounds_left > 0)) as events:
@@ -89,6 +98,12 @@ class Chat:
                         yield event
                     else:
                         calls.append(event)
+            if added := later():
+                messages += [
+                    {"role": "assistant", "content": text or "..."},
+                    {"role": "user", "content": added},
+                ]
+                continue
             if not calls:
                 return
             if tools is None or not rounds_left:
@@ -103,6 +118,9 @@ class Chat:
             messages.append({"role": "assistant", "content": text or None, "tool_calls": requests})
             for call, result in zip(calls, results, strict=True):
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+            if added := later():
+                messages.append({"role": "user", "content": added})
+            rounds_left -= 1
 
     async def stream(
         self, messages: Sequence[ChatMessage], specs: Sequence[ToolSpec] = (), *, may_call: bool = True

@@ -122,12 +122,11 @@ class DeviceCall(FrontCall):
         self._tools = self._tools or DeviceTools(self._call_tool)
         try:
             tools = self._tools.take(payload)
+            if tools is not None and self.session is not None:
+                self.session.set_device_tools(tools)
+                self._status(task, f"{frames.TOOLS_REGISTERED}{len(tools)}")
         except InputError as error:
-            return self.failed(task, f"bad message: {error}")
-        if tools is not None and self.session is not None:
-            self.session.set_device_tools(tools)
-            self._status(task, f"{frames.TOOLS_REGISTERED}{len(tools)}")
-        return None
+            self.failed(task, f"bad message: {error}")
 
     # To the device
 

@@ -8,12 +8,9 @@ from typing import Any
 
 import orjson
 
-from talkover.agent.toolkit import Tool
+from talkover.agent.toolkit import MAX_TOOLS, Tool
 from talkover.engines.base import ToolSpec
 from talkover.errors import InputError
-
-MAX_TOOLS = 128
-"""Model APIs take no more."""
 
 
 class DeviceTools:

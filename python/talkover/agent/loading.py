@@ -1,0 +1,27 @@
+"""Finds the operator's own code by the `module:name` that a setting gives."""
+
+import importlib
+import os
+import sys
+from operator import attrgetter
+from typing import Any
+
+from talkover.errors import ConfigError
+
+
+def load(reference: str) -> Any:
+    """The object, from an installed module or one in the current folder. Raises `ConfigError`."""
+    module_name, _, name = reference.partition(":")
+    module_name = module_name.removesuffix(".py")
+    if not all(module_name.split(".")) or not name:
+        raise ConfigError(f"{reference!r} must look like module:name")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise ConfigError(f"cannot import {module_name}: {type(error).__name__}: {error}") from error
+    try:
+        return attrgetter(name)(module)
+    except AttributeError:
+        raise ConfigError(f"module {module_name} has nothing named {name}") from None
