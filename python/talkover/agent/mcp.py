@@ -231,9 +231,7 @@ def _value(result: CallToolResult) -> Any:
         return result.structured_content
     parts = []
     for part in result.content:
-        text = getattr(
-            part if isinstance(part, TextContent) else getattr(part, "resource", None), "text", None
-        )
+        text = getattr(getattr(part, "resource", part), "text", None)
         parts.append(str(getattr(part, "uri", f"[{part.type} left out]")) if text is None else text)
     if result.is_error:
         raise ToolError("\n".join(parts) or "the tool failed")
