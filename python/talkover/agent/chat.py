@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from talkover.agent.config import ChatAgentConfig
+from talkover.agent.tables import ChatAgentConfig
 from talkover.agent.task import Task
 from talkover.engines.openai.chat import Chat
 from talkover.engines.openai.prompt import compose

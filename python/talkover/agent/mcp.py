@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import CallToolResult
 
-from talkover.agent.config import McpConfig
+from talkover.agent.tables import McpConfig
 from talkover.agent.toolkit import Tool
 from talkover.engines.base import ToolSpec
 from talkover.errors import ConfigError, ToolError

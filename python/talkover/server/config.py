@@ -20,7 +20,7 @@ from pydantic import (
     field_validator,
 )
 
-from talkover.agent.config import ChatAgentConfig, McpConfig
+from talkover.agent.tables import ChatAgentConfig, McpConfig
 from talkover.engines import ENGINES
 from talkover.errors import ConfigError
 
