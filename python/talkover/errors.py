@@ -5,6 +5,7 @@ TalkoverError
     InputError        the caller: a file, a chunk or an argument cannot be used
     ProtocolError     the other end of a device connection refused us or broke the protocol
     ProviderError     a speech or language service failed
+    StoreError        the database is locked, full or out of reach (in `talkover.server.store`)
     ToolError         a tool could not do what a model asked
 """
 

@@ -55,7 +55,7 @@ impl Queue {
             self.head = end;
             if end == block.len() {
                 self.head = 0;
-                self.blocks.pop_front().map(give_back);
+                give_back(self.blocks.pop_front().expect("it was just read"));
             }
         }
     }

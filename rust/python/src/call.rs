@@ -25,6 +25,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Dialect>()
 }
 
+type PacketTuple = (u8, TaskId, Vec<u8>);
+
 fn check_rate(rate: u32) -> PyResult<u32> {
     Resampler::new(rate, RATE).map(|_| rate).map_err(|error| PyValueError::new_err(error.to_string()))
 }
@@ -198,7 +200,7 @@ impl Call {
         self.0.command(Command::Close(segment));
     }
 
-    fn mark(&self, segment: SegmentId, first: usize, marks: Vec<(u64, (u8, TaskId, Vec<u8>))>) {
+    fn mark(&self, segment: SegmentId, first: usize, marks: Vec<(u64, PacketTuple)>) {
         let marks = marks.into_iter().map(|(at, (kind, task, payload))| (at, Packet { kind, task, payload }));
         self.0.command(Command::Mark { segment, first, marks: marks.collect() });
     }
