@@ -71,7 +71,8 @@ class RealtimeConversation(Conversation):
         self._change: asyncio.Task[None] | None = None
         self._idle = Alarm(line)
         line.on_woke = self.wake
-        line.ended_handlers.append(self._on_ended)
+        # Ahead of the session's, so that a reply's error is told while its turn is still open.
+        line.ended_handlers.insert(0, self._on_ended)
 
     @abstractmethod
     async def dial(self) -> None:
@@ -250,18 +251,20 @@ class RealtimeConversation(Conversation):
         self._state = _State.DIALLING
         self._change = self.line.spawn(redial(self._change))
 
-    def _on_lost(self, error: ProviderError) -> None:
-        self._settle(error)
+    def _on_lost(self, loss: ProviderError) -> None:
+        self._settle(loss)
         if self._state is not _State.UP:
             return
         now = time.monotonic()
-        error = self._cause(error)
+        error = self._cause(loss)
         self._idle.clear()
         self.disconnected()
         self._failures = 0 if now - self._up_at >= HEALTHY_S else self._failures + 1
         if error.retryable and self._failures < TRIES:
             logger.info("call %s dials again: %s", self.brief.call_id, error)
             self._redial(self._backoff())
+            if self.brief.turns and error is loss:
+                self.listener.on_error(loss)  # a device may be waiting for an answer that is now lost
         else:
             self._finish(error)
 

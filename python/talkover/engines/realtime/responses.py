@@ -8,13 +8,14 @@ from talkover.errors import ProviderError
 from talkover.stream.chunk import INTERRUPTED, TEXT, Chunk
 
 MAX_TEXT = 64 * 1024
-"""Characters kept of one reply."""
+"""Bytes of UTF-8 kept of one reply."""
 
 
 @dataclass(slots=True)
 class _Response:
     id: str
     text: str = ""
+    room: int = MAX_TEXT
     text_begun: bool = False
     text_done: bool = False
 
@@ -30,7 +31,7 @@ class Responses:
         self._listener = listener
         self._voice = voice
         self._open: dict[int, _Response] = {}
-        self._last_id: str | None = None
+        self._last_id: tuple[str, str | None] | None = None
 
     def __bool__(self) -> bool:
         """Some reply is arriving or playing."""
@@ -38,8 +39,9 @@ class Responses:
 
     def announce(self, segment: int, raw_id: str | None) -> _Response:
         if (response := self._open.get(segment)) is None:
-            name = raw_id if raw_id and raw_id != self._last_id else f"local-{segment}"
-            self._last_id = raw_id
+            full_id = (self.namespace, raw_id)
+            name = raw_id if raw_id and full_id != self._last_id else f"local-{segment}"
+            self._last_id = full_id
             response = self._open[segment] = _Response(f"{self.namespace}:response:{name}")
             self._listener.on_chunk(Chunk(response.id, "model", "assistant", bos=True, segment=segment))
         return response
@@ -47,7 +49,9 @@ class Responses:
     def text(self, segment: int, raw_id: str | None, delta: str, done: bool = False) -> None:
         response = self.announce(segment, raw_id)
         if not response.text_done:
-            delta = delta[: MAX_TEXT - len(response.text)]
+            kept = delta.encode()[: response.room]
+            response.room -= len(kept)
+            delta = kept.decode(errors="ignore")
             bos, response.text_begun, response.text_done = not response.text_begun, True, done
             response.text += delta
             self._listener.on_chunk(
