@@ -29,6 +29,7 @@ class LlamaServer:
         params.verbosity = -1
         params.n_parallel, params.n_ctx, params.n_predict = SLOTS, SLOTS * CONTEXT, MAX_TOKENS
         params.n_cache_reuse = REUSE
+        params.slot_prompt_similarity = 0.001  # stay in the same slot even when only the instructions match
         params.cache_ram_mib = 0  # or it keeps up to 8 GB of old conversations
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
         params.sampling.temp = 0  # a small model is right most often at its likeliest
