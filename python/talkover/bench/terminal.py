@@ -12,6 +12,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from talkover.bench import run
 from talkover.bench.tables import Summary
 
+PIPE_COLUMNS = 160
+"""Wide enough that a row in a log is one line."""
+
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[run.Progress]:
@@ -42,6 +45,8 @@ def progress_bar(label: str) -> Iterator[run.Progress]:
 
 def show(summary: Summary) -> None:
     console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = PIPE_COLUMNS
     console.print(summary.title, style="bold")
     for table in summary.tables:
         drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False)
@@ -49,6 +54,8 @@ def show(summary: Summary) -> None:
             drawn.add_column(heading, justify="right" if index else "left")
         for row in table.rows:
             drawn.add_row(*map(escape, row))
-        console.print("", drawn, "", end="")
+        console.print()
+        console.print(drawn)
+    console.print()
     for good, note in summary.notes:
         console.print(note, style="green" if good else "red", markup=False)

@@ -52,6 +52,8 @@ pub struct Socket {
     stream: TcpStream,
     backlog: Vec<u8>,
     tls: Option<Box<ServerConnection>>,
+    /// A failed write takes the socket's error, which the next read would otherwise give.
+    broken: Option<io::Error>,
 }
 
 impl Socket {
@@ -83,7 +85,7 @@ impl Socket {
         registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
         let mut tls = tls.map(Box::new);
         tls.iter_mut().for_each(|tls| tls.set_buffer_limit(None));
-        Ok(Self { stream, backlog: Vec::new(), tls })
+        Ok(Self { stream, backlog: Vec::new(), tls, broken: None })
     }
 
     /// Writes at once, and keeps what the socket refuses. A broken socket shows when it is read.
@@ -92,7 +94,7 @@ impl Socket {
             let _ = tls.writer().write_all(bytes);
             return self.flush();
         }
-        let written = if self.backlog.is_empty() { self.stream.write(bytes).unwrap_or(0) } else { 0 };
+        let written = if self.backlog.is_empty() { write(&self.stream, bytes, &mut self.broken) } else { 0 };
         self.backlog.extend_from_slice(&bytes[written..]);
     }
 
@@ -100,7 +102,7 @@ impl Socket {
         if let Some(tls) = &mut self.tls {
             while tls.wants_write() && tls.write_tls(&mut self.stream).is_ok() {}
         } else if !self.backlog.is_empty() {
-            let written = self.stream.write(&self.backlog).unwrap_or(0);
+            let written = write(&self.stream, &self.backlog, &mut self.broken);
             self.backlog.drain(..written);
         }
     }
@@ -108,7 +110,9 @@ impl Socket {
     /// One read, or `None` if nothing waits. The end of the stream is an error.
     pub fn read<'a>(&mut self, inbox: &'a mut Inbox, clock: Clock) -> io::Result<Option<Arrival<'a>>> {
         let (length, stamp) = match receive(&self.stream, &mut inbox.raw) {
-            Ok((0, _)) => return Err(io::Error::other("closed by the server")),
+            Ok((0, _)) => {
+                return Err(self.broken.take().unwrap_or_else(|| io::Error::other("closed by the server")));
+            }
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
             other => other?,
         };
@@ -129,6 +133,15 @@ impl Socket {
         }
         Ok(Some(Arrival { bytes, at, more: length == MAX_MESSAGE }))
     }
+}
+
+fn write(mut stream: &TcpStream, bytes: &[u8], broken: &mut Option<io::Error>) -> usize {
+    stream.write(bytes).unwrap_or_else(|error| {
+        if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotConnected) {
+            broken.get_or_insert(error);
+        }
+        0
+    })
 }
 
 /// Reads, with the kernel's time of arrival where it gives one, so that a busy load generator does
