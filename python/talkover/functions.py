@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
 from typing import Any, cast
 
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from talkover.errors import InputError, ToolError
 
@@ -35,7 +35,7 @@ class Function:
         try:
             self._binder: TypeAdapter[Callable[[], Any]] = TypeAdapter(cast(Any, bind))
             self.parameters = self._binder.json_schema()
-        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+        except (PydanticUserError, NameError) as error:
             raise InputError(f"the parameters of tool {name} have no JSON schema: {error}") from error
         if self.parameters.get("type") != "object":
             raise InputError(f"the parameters of tool {name} must be passed by name")

@@ -168,9 +168,9 @@ class _Connection:
 
     def _http(self) -> httpx2.AsyncClient:
         config = self._config
-        headers = {header: _secret(name).strip() for header, name in config.headers_env.items()}
+        headers = {header: _header(name) for header, name in config.headers_env.items()}
         if config.api_key_env:
-            headers["Authorization"] = f"Bearer {_secret(config.api_key_env).strip()}"
+            headers["Authorization"] = f"Bearer {_header(config.api_key_env)}"
 
         async def note_status(response: httpx2.Response) -> None:
             if response.request.method == "POST":
@@ -223,6 +223,13 @@ class _Watched(ObjectReceiveStream[Any]):
 def _secret(variable: str) -> str:
     if not (value := os.environ.get(variable, "")).strip():
         raise ConfigError(f"the variable {variable} is not set")
+    return value
+
+
+def _header(variable: str) -> str:
+    value = _secret(variable).strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ConfigError(f"the variable {variable} must hold one line of ASCII text")
     return value
 
 

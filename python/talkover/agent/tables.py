@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, HttpUrl, model_validator
+from pydantic import BaseModel, ConfigDict, Field, HttpUrl, field_validator, model_validator
 
 
 class _Table(BaseModel):
@@ -21,6 +21,13 @@ class McpConfig(_Table):
     headers_env: dict[str, str] = {}
     tools: tuple[str, ...] | None = None
     start_timeout_s: float = Field(default=60, gt=0, allow_inf_nan=False)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _is_a_list(cls, command: object) -> object:
+        if isinstance(command, str):
+            raise ValueError('write it as a list, such as ["python", "server.py"]')
+        return command
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
