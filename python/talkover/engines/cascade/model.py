@@ -4,6 +4,8 @@ from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
+import orjson
+
 from talkover.engines.base import Brief
 from talkover.engines.cascade.flow import route_id
 from talkover.engines.openai.chat import Chat, ChatMessage
@@ -49,4 +51,6 @@ class ChatModel:
     def _messages(self, question: str) -> list[ChatMessage]:
         history = self.brief.history if self.brief else ()
         jpeg = self.brief.image() if self.brief and self.sees else None
+        if jpeg and self.brief and (note := self.brief.image_note):
+            question += f"\n(The camera says of this picture's size: {orjson.dumps(note).decode()})"
         return compose(self.instructions, history, self.history_chars, question, jpeg)
