@@ -1,0 +1,37 @@
+"""The `talkover` command as a process of its own."""
+
+import asyncio
+import re
+import sys
+from asyncio.subprocess import PIPE, STDOUT
+from contextlib import asynccontextmanager
+
+
+@asynccontextmanager
+async def started(folder, *arguments):
+    """Both of its outputs are on `stdout`."""
+    command = [sys.executable, "-m", "talkover", *map(str, arguments)]
+    process = await asyncio.create_subprocess_exec(*command, cwd=folder, stdout=PIPE, stderr=STDOUT)
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.communicate()
+
+
+async def finished(folder, *arguments):
+    """Its exit status and output."""
+    async with started(folder, *arguments) as process:
+        output = await process.stdout.read()
+        return await process.wait(), output.decode()
+
+
+async def ready(server):
+    """Wait for `talkover serve` to greet, and give its TCP address and the token in its link."""
+    output = ""
+    while "REST" not in output:
+        line = await server.stdout.readline()
+        assert line, output
+        output += line.decode()
+    return re.search(r"tcp://\S+", output)[0], re.search(r"#token=(\S+)", output)[1]
