@@ -4,14 +4,13 @@ use std::borrow::Cow;
 
 use numpy::{Element, PyArray1, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
-use pyo3::{import_exception, intern};
 use talkover_core::resample::{self, UnsupportedRate};
 
+use crate::frame::InputError;
 use crate::pcm;
-
-import_exception!(talkover.errors, InputError);
 
 #[derive(Clone, Copy)]
 enum Format {

@@ -5,7 +5,7 @@ use super::FRAME;
 /// Mean square below which a band counts as silent: -64 dBFS, 15 dB under the quietest vowels we serve.
 const SILENT: f32 = 400.0;
 
-/// Power over the floor at which a frame is worth analysing.
+/// Power over the floor at which a frame is worth analysing: 2.6 dB, low enough for speech in noise.
 const OPEN: f32 = 1.8;
 
 /// Power over the floor that steady noise does not reach by chance, and so marks a word's edges.
