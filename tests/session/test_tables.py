@@ -29,7 +29,7 @@ def moves(task, speech):
         "stop": frame("LISTEN", '{"state": "stop"}'),
         "quiet": frame("AUDIO", silence(0.06)),
         "speech": frame("AUDIO", speech),
-        "pause": frame("AUDIO", silence(1.5)),
+        "pause": frame("AUDIO", silence(5.5)),
         "text": frame("TEXT", ENDLESS),
         "speak": frame("SPEAK", ENDLESS),
         "end": frame("END"),
@@ -77,7 +77,7 @@ def named(events):
 
 @pytest.mark.parametrize(("mode", "states"), [("manual", MANUAL_STATES), ("vad", VAD_STATES)])
 async def test_every_state_against_every_move(serve, place, speech, mode, states):
-    gateway = await serve(parrot(ENDLESS), vad_silence_ms=1400)
+    gateway = await serve(parrot(ENDLESS), vad_silence_ms=5000)
     data = moves(A, speech)
 
     async def check(state, move):

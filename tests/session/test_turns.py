@@ -199,6 +199,15 @@ async def test_an_answer_that_duplex_gives_before_the_button_is_released_waits_f
     assert (shape(events), seconds_at(events, 2000)) == ([Prompt, Text, Audio, End], approx(0.2, abs=0.01))
 
 
+async def test_a_recording_too_long_to_hold_for_duplex_is_reported_once(serve_duplex, place):
+    gateway, _ = await serve_duplex()
+    call = await place(gateway, mode="manual")
+    await call.send_audio(silence(120))
+    assert await so_far(call) == []
+    await call.send_audio(silence(40))
+    assert reasons(await so_far(call)) == ["over two minutes of audio are waiting; the oldest is dropped"]
+
+
 async def test_duplex_voices_speak_and_says_that_it_cannot_read(serve_duplex, place):
     gateway, sim = await serve_duplex()
     call = await place(gateway, mode="manual")

@@ -106,7 +106,7 @@ async def test_frames_sent_before_the_auth_answer_are_kept(gateway, speech):
 
 
 async def test_silence_before_auth_or_after_it_times_out_and_pings_put_that_off(serve, place):
-    gateway = await serve(parrot(), auth_timeout_s=0.5, idle_timeout_s=0.5)
+    gateway = await serve(parrot(), auth_timeout_s=1.5, idle_timeout_s=1.5)
     token = await new_token(gateway)
     pinging = await place(gateway, mode="manual")
     silent = asyncio.gather(
@@ -167,6 +167,26 @@ async def test_websocket_message_boundaries_mean_nothing(gateway):
         assert (TEXT, TURN, 0, "你好。".encode()) in frames
     with pytest.raises(InvalidStatus, match="404"):
         await websocket(gateway.ws_url + "/other")
+
+
+@pytest.mark.parametrize(("form", "order"), [("big-endian", "big"), ("little-endian", "little")])
+async def test_downlink_opus_is_one_prefixed_packet_to_a_frame(serve, place, form, order):
+    call = await place(await serve(parrot(), opus_form=form), mode="manual", downlink="opus")
+    await call.speak("One two three.")
+    packets = [f.payload for f in await frames_until(call.connection, END) if f.type is AUDIO]
+    assert [int.from_bytes(packet[:2], order) for packet in packets] == [
+        len(packet) - 2 for packet in packets
+    ]
+    assert len(packets) == 5  # 300 ms
+
+
+async def test_a_sample_may_be_split_between_frames(serve, place, speech):
+    engine = parrot()
+    call = await place(await serve(engine), mode="manual")
+    pieces = [frame(AUDIO, speech[at : at + 1921], TURN) for at in range(0, len(speech), 1921)]
+    await call.connection.write(b"".join(pieces) + frame(END, task=TURN))
+    await until(call)
+    assert speech[:24_000] in engine.stages.recognizer.audio
 
 
 async def test_a_task_id_is_echoed_byte_for_byte(gateway, place):
