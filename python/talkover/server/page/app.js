@@ -56,7 +56,7 @@ function dial(mode, microphone) {
   hangUp();
   notify();
   const token = checkToken();
-  if (!token) return Promise.resolve(false);
+  if (!token) return;
   const mine = (call = new Call({ token, mode, microphone }));
   withVoice = microphone;
   const on = (type, act) => mine.addEventListener(type, ({ detail }) => call === mine && act(detail));
@@ -68,11 +68,17 @@ function dial(mode, microphone) {
   on("error", ({ error }) => report(error));
   on("close", ({ error }) => fail(error));
   connected = mine.connect().then(
-    () => (render(), true),
-    (error) => (call === mine && fail(error), false),
+    () => {
+      if (recording) mine.startTurn(); // the button went down while the call was connecting
+      render();
+      return true;
+    },
+    (error) => {
+      if (call === mine) fail(error);
+      return false;
+    },
   );
   render();
-  return connected;
 }
 
 function hangUp() {
@@ -104,8 +110,7 @@ function notify(word, detail = "") {
 function record(on) {
   recording = on;
   if (on) notify();
-  if (on) call.startTurn();
-  else call.endTurn();
+  if (call.state === "open") call[on ? "startTurn" : "endTurn"]();
   render();
 }
 
@@ -126,16 +131,17 @@ function render() {
   say($("mode-hint"), `${chosenMode()}Hint`);
 }
 
-async function press() {
+function press() {
   const state = talkState();
-  if (state === "ready" || state === "recording") record(!recording);
-  else if (state !== "idle") hangUp();
-  else if ((await dial(chosenMode(), true)) && call.mode === "manual") record(true);
+  if (state === "ready" || state === "recording") return record(!recording);
+  if (state !== "idle") return hangUp();
+  dial(chosenMode(), true);
+  if (call?.mode === "manual") record(true);
 }
 
 // In push to talk a pointer acts on going down, so that it can be held. Keys and screen readers click.
 $("talk").onpointerdown = (event) => {
-  pressedAt = chosenMode() === "manual" && event.button === 0 && talkState() !== "idle" ? event.timeStamp : null;
+  pressedAt = chosenMode() === "manual" && event.button === 0 ? event.timeStamp : null;
   if (pressedAt === null) return;
   $("talk").setPointerCapture(event.pointerId);
   press();
@@ -145,9 +151,13 @@ $("talk").onpointerup = $("talk").onpointercancel = (event) => {
 };
 $("talk").onclick = (event) => {
   if (pressedAt === null || event.detail === 0) press();
+  pressedAt = null;
 };
 $("talk").oncontextmenu = (event) => event.preventDefault();
-$("hang-up").onclick = () => (hangUp(), $("talk").focus());
+$("hang-up").onclick = () => {
+  hangUp();
+  $("talk").focus();
+};
 $("language").onclick = switchLanguage;
 $("modes").onchange = () => (withVoice ? dial(chosenMode(), true) : render());
 

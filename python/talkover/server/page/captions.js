@@ -21,9 +21,13 @@ function follow(change) {
   if (atEnd) log.scrollTop = log.scrollHeight;
 }
 
+// A notice or a phone's keyboard takes room from the captions.
+new ResizeObserver(() => (log.scrollTop = log.scrollHeight)).observe(log);
+
 function add(who, text) {
   const caption = make("article", who, say(make("h3", ""), who), make("p", "text", text));
   log.append(caption);
+  log.tabIndex = 0; // so that keys can scroll it
   if (log.childElementCount > MAX_CAPTIONS) log.firstElementChild.remove();
   return caption;
 }

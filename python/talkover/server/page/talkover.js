@@ -413,7 +413,6 @@ export class Call extends EventTarget {
 
   async #dial() {
     this.#context = new AudioContext({ latencyHint: "interactive" });
-    this.#context.resume().catch(() => {}); // it rejects only if the call closes first
     this.#player = new Player(this.#context);
     if (this.#options.microphone) {
       this.#stream = await askForMicrophone();
@@ -423,6 +422,8 @@ export class Call extends EventTarget {
       this.#source = await capture(this.#context, this.#stream, (block) => this.#onMicrophone(block));
       if (this.#state === "closed") return;
     }
+    // Allowed now by the click or by the live microphone. It rejects only if the call closes first.
+    this.#context.resume().catch(() => {});
     const { url, auth } = this.#options;
     const unreachable = new TalkoverError("unreachable", `no gateway answers at ${url}`);
     const dropped = new TalkoverError("dropped", "the connection to the gateway was lost");
