@@ -60,9 +60,8 @@ async def chromium(microphone=None, allow=True, **context):
     assert problems == []
 
 
-@asynccontextmanager
 async def scripted_site():
-    """Serves the page, and an empty one at /blank. `await site.device()` is the next call's other end."""
+    """A fixture: the page, and an app at /blank. `await site.device()` is the next call's other end."""
     app, devices, hang_ups = FastAPI(), asyncio.Queue(), []
     app.include_router(router())
     app.get("/blank")(lambda: Response("<button>An app</button>", media_type="text/html"))

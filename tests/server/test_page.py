@@ -14,12 +14,7 @@ from talkover.testing import tone
 from tests.server.browser import INSECURE_HOST, chromium, scripted_site, token
 
 browser = pytest.mark.browser
-
-
-@pytest.fixture
-async def site():
-    async with scripted_site() as site:
-        yield site
+site = pytest.fixture(scripted_site)
 
 
 @pytest.fixture

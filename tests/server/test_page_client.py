@@ -1,6 +1,7 @@
 """The browser client, imported from another origin as an app would."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +31,7 @@ SETUP = """async (url) => {
     window.opened = call.connect().then(() => "open", (error) => error.code);
   };
 }"""
-
-
-@pytest.fixture
-async def site():
-    async with scripted_site() as site:
-        yield site
+site = pytest.fixture(scripted_site)
 
 
 @pytest.fixture
@@ -96,7 +92,7 @@ async def test_the_reader_agrees_with_the_gateways_however_the_stream_is_cut(pag
     for _ in range(200):
         stream = b"".join(parts[i] for i in random.integers(len(parts), size=30))
         cuts = [0, *sorted(random.integers(len(stream), size=20)), len(stream)]
-        chunks = [stream[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+        chunks = [stream[start:end] for start, end in pairwise(cuts)]
         parser = frames.FrameParser("down")
         expected = [[t, id.decode(), seq, data.hex()] for c in chunks for t, id, seq, data in parser.feed(c)]
         assert await page.evaluate("read", [chunk.hex() for chunk in chunks]) == expected
@@ -106,7 +102,7 @@ async def test_f1_the_resampler_is_flat_clean_and_blind_to_chunking(page):
     script = """([from, to, hertz, size]) => {
       const input = Float32Array.from({ length: from }, (_, i) => Math.sin(2 * Math.PI * hertz * i / from));
       const [resampler, output] = [new Resampler(from, to), []];
-      for (let at = 0; at < from; at += size) output.push(...resampler.process(input.subarray(at, at + size)));
+      for (let i = 0; i < from; i += size) output.push(...resampler.process(input.subarray(i, i + size)));
       return JSON.stringify(output);
     }"""
 
@@ -127,7 +123,7 @@ async def test_f1_the_resampler_is_flat_clean_and_blind_to_chunking(page):
 async def test_playback_has_no_seams(page):
     worst = await page.evaluate("""async () => {
       const context = new OfflineAudioContext(1, 44100 * 2, 44100);
-      const pcm = Int16Array.from({ length: 32000 }, (_, i) => 16000 * Math.sin(2 * Math.PI * 440 * i / 16000));
+      const pcm = Int16Array.from({ length: 32000 }, (_, i) => 16000 * Math.sin(Math.PI * 440 * i / 8000));
       const player = new Player(context);
       for (let at = 0; at < pcm.length; at += 333) player.play(pcm.subarray(at, at + 333));
       const y = (await context.startRendering()).getChannelData(0).subarray(4410);

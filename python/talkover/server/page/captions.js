@@ -57,7 +57,9 @@ export function showLatency(latency) {
   const row = make("p", "latency", make("b", "", `${(latency.total / 1000).toFixed(2)} s`), bar);
   for (const stage of stages) {
     bar.appendChild(make("i", stage)).style.flexGrow = latency[stage];
-    row.append(make("span", `stage ${stage}`, say(make("span", ""), stage), ` ${Math.round(latency[stage])} ms`));
+    row.append(
+      make("span", `stage ${stage}`, say(make("span", ""), stage), ` ${Math.round(latency[stage])} ms`),
+    );
   }
   row.setAttribute("aria-live", "off");
   if (answer?.querySelector(".latency")) endAnswer(false);

@@ -23,7 +23,16 @@ export class TalkoverError extends Error {
 // Frames
 
 export const Type = Object.freeze({
-  AUTH: 1, AUDIO: 2, END: 3, TEXT: 4, STATUS: 5, MCP: 6, SPEAK: 7, LISTEN: 8, EMOJI: 9, IMAGE: 10,
+  AUTH: 1,
+  AUDIO: 2,
+  END: 3,
+  TEXT: 4,
+  STATUS: 5,
+  MCP: 6,
+  SPEAK: 7,
+  LISTEN: 8,
+  EMOJI: 9,
+  IMAGE: 10,
 });
 
 const encoder = new TextEncoder();
@@ -57,7 +66,7 @@ export function encodeFrame(type, taskId, seq, payload = "") {
   frame.set(payload, HEADER);
   if (type === Type.AUDIO) {
     // Of the two "#", the one at an even offset is a sample's low byte.
-    for (let at = HEADER; (at = find(frame, END, at)) >= 0; ) frame[at + (at % 2)] = 0x22;
+    for (let at = HEADER; (at = find(frame, END, at)) >= 0;) frame[at + (at % 2)] = 0x22;
   }
   frame.set(END, HEADER + payload.length);
   return frame;
@@ -183,7 +192,8 @@ function captureWorklet(Resampler, rate, size) {
   );
 }
 
-const rms = (samples) => Math.sqrt(samples.reduce((sum, sample) => sum + sample * sample, 0) / samples.length);
+const rms = (samples) =>
+  Math.sqrt(samples.reduce((sum, sample) => sum + sample * sample, 0) / samples.length);
 
 async function askForMicrophone() {
   if (!isSecureContext) {
@@ -193,7 +203,8 @@ async function askForMicrophone() {
   try {
     return await navigator.mediaDevices.getUserMedia({ audio });
   } catch (cause) {
-    if (cause.name === "NotAllowedError") throw new TalkoverError("denied", "the microphone was refused", { cause });
+    if (cause.name === "NotAllowedError")
+      throw new TalkoverError("denied", "the microphone was refused", { cause });
     throw new TalkoverError("microphone", `no microphone could be opened: ${cause.message}`, { cause });
   }
 }
@@ -202,7 +213,10 @@ async function capture(context, stream, onBlock) {
   const source = `(${captureWorklet})(${Resampler}, ${RATE}, ${BLOCK})`;
   const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
   await context.audioWorklet.addModule(url).finally(() => URL.revokeObjectURL(url));
-  const node = new AudioWorkletNode(context, "talkover-capture", { channelCount: 1, channelCountMode: "explicit" });
+  const node = new AudioWorkletNode(context, "talkover-capture", {
+    channelCount: 1,
+    channelCountMode: "explicit",
+  });
   node.port.onmessage = ({ data }) => onBlock(data);
   const microphone = context.createMediaStreamSource(stream);
   microphone.connect(node).connect(context.destination); // its output is silent; Safari runs only connected nodes
@@ -244,7 +258,8 @@ export class Player {
     buffer.copyToChannel(samples, 0);
     const piece = { node: new AudioBufferSourceNode(this.#context, { buffer }), then: [] };
     piece.node.onended = () => {
-      for (const { then } of this.#queue.splice(0, this.#queue.indexOf(piece) + 1)) then.forEach((act) => act());
+      for (const { then } of this.#queue.splice(0, this.#queue.indexOf(piece) + 1))
+        then.forEach((act) => act());
     };
     piece.node.connect(this.#analyser);
     piece.node.start(this.#end / sampleRate);
@@ -302,7 +317,12 @@ class Stopwatch {
     const [spoke, heard, now] = [this.#spoke, this.#heard, performance.now()];
     this.start(null);
     if (spoke === null) return null;
-    return { transcript: heard && heard - spoke, reply: now - (heard ?? spoke), playback, total: now - spoke + playback };
+    return {
+      transcript: heard && heard - spoke,
+      reply: now - (heard ?? spoke),
+      playback,
+      total: now - spoke + playback,
+    };
   }
 }
 
@@ -438,7 +458,10 @@ export class Call extends EventTarget {
       if (this.#quietBeats >= DEAD_BEATS) this.#finish(dropped);
       else if (this.#quietBeats++) this.#send(Type.STATUS, CONNECTION, "##PING");
     };
-    this.#timers = [setTimeout(() => this.#opening && this.#finish(unreachable), CONNECT_MS), setInterval(beat, BEAT_MS)];
+    this.#timers = [
+      setTimeout(() => this.#opening && this.#finish(unreachable), CONNECT_MS),
+      setInterval(beat, BEAT_MS),
+    ];
   }
 
   #open() {
@@ -473,7 +496,8 @@ export class Call extends EventTarget {
   }
 
   #send(type, taskId, payload, seq = 0) {
-    if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(encodeFrame(type, taskId, seq, payload));
+    if (this.#socket.readyState === WebSocket.OPEN)
+      this.#socket.send(encodeFrame(type, taskId, seq, payload));
   }
 
   #listen(extra) {
@@ -518,14 +542,17 @@ export class Call extends EventTarget {
     try {
       for (const frame of this.#reader.push(bytes)) if (this.#state !== "closed") this.#onFrame(frame);
     } catch (cause) {
-      this.#finish(new TalkoverError("protocol", `the gateway broke the protocol: ${cause.message}`, { cause }));
+      this.#finish(
+        new TalkoverError("protocol", `the gateway broke the protocol: ${cause.message}`, { cause }),
+      );
     }
   }
 
   #onFrame({ type, taskId, payload }) {
     const duplex = this.mode === "duplex";
     const wanted = duplex || taskId === this.#replyId;
-    if (type === Type.AUDIO) return wanted && this.#onAudio(new Int16Array(payload.buffer, 0, payload.length >> 1));
+    if (type === Type.AUDIO)
+      return wanted && this.#onAudio(new Int16Array(payload.buffer, 0, payload.length >> 1));
     const text = decoder.decode(payload);
     switch (type) {
       case Type.STATUS:
@@ -584,7 +611,9 @@ export class Call extends EventTarget {
       else this.#delegations.delete(id);
       this.#emit("busy", { busy: this.#delegations.size > 0 });
     } else if (kind === "ERROR:" && this.#opening) {
-      this.#finish(new TalkoverError(/^(invalid token|unknown character)/.test(rest) ? "token" : "gateway", rest));
+      this.#finish(
+        new TalkoverError(/^(invalid token|unknown character)/.test(rest) ? "token" : "gateway", rest),
+      );
     } else if (kind === "ERROR:") {
       this.#emit("error", { error: new TalkoverError("gateway", rest) });
     }
@@ -593,7 +622,11 @@ export class Call extends EventTarget {
   async #onTool({ type, data }, taskId) {
     if (type !== "call") return;
     const answer = (result) =>
-      this.#send(Type.MCP, taskId, JSON.stringify({ type: "result", data: { call_id: data.call_id, result } }));
+      this.#send(
+        Type.MCP,
+        taskId,
+        JSON.stringify({ type: "result", data: { call_id: data.call_id, result } }),
+      );
     try {
       if (!Object.hasOwn(this.#options.tools, data.method)) throw new Error(`unknown tool ${data.method}`);
       answer({ success: true, data: (await this.#options.tools[data.method].run(data.params)) ?? null });

@@ -16,9 +16,15 @@ const WORDS = {
   duplex: ["Duplex", "全双工"],
   vad: ["Turn by turn", "自动轮流"],
   manual: ["Push to talk", "按键说话"],
-  duplexHint: ["Talk as you would on the phone, and cut in whenever you like.", "像打电话一样聊，随时可以插话。"],
+  duplexHint: [
+    "Talk as you would on the phone, and cut in whenever you like.",
+    "像打电话一样聊，随时可以插话。",
+  ],
   vadHint: ["Speak, then pause, and the answer follows.", "说完停顿一下，就会得到回答。"],
-  manualHint: ["Hold the button while you speak, or tap it before and after.", "按住按钮说话，或在开始和结束时各点一下。"],
+  manualHint: [
+    "Hold the button while you speak, or tap it before and after.",
+    "按住按钮说话，或在开始和结束时各点一下。",
+  ],
 
   idle: ["Start talking", "开始对话"],
   connecting: ["Connecting…", "正在连接…"],
@@ -39,12 +45,18 @@ const WORDS = {
     "如果网关已在运行，可以生成令牌，加在本页地址和 #token= 之后：",
   ],
 
-  switched: ["Duplex takes no typing, so the call is now turn by turn.", "全双工模式不支持打字，已切换为自动轮流。"],
+  switched: [
+    "Duplex takes no typing, so the call is now turn by turn.",
+    "全双工模式不支持打字，已切换为自动轮流。",
+  ],
   denied: [
     "The microphone is blocked. Allow it in this site’s settings, or type instead.",
     "麦克风被禁用。请在网站设置中允许使用，或改为打字。",
   ],
-  microphone: ["No microphone is available. Connect one, or type instead.", "没有可用的麦克风。请连接麦克风，或改为打字。"],
+  microphone: [
+    "No microphone is available. Connect one, or type instead.",
+    "没有可用的麦克风。请连接麦克风，或改为打字。",
+  ],
   insecure: [
     "Browsers give the microphone only to HTTPS and localhost. You can still type.",
     "浏览器只允许 HTTPS 或 localhost 页面使用麦克风。你仍然可以打字。",
