@@ -43,12 +43,17 @@ def build():
 
 
 @asynccontextmanager
-async def over_http(port=0, key=None, sessions=False):
-    """Yields its port. With `sessions` it acts as servers did before the protocol became stateless."""
+async def over_http(port=0, key=None, sessions=False, peers=None):
+    """Yields its port. With `sessions` it acts as servers did before the protocol became stateless.
+
+    `peers` is a set that gets the address of each connection that posts.
+    """
     app = build().streamable_http_app()
 
     async def guarded(scope, receive, send):
         headers = dict(scope.get("headers", ()))
+        if peers is not None and scope.get("method") == "POST":
+            peers.add(scope["client"])
         if scope["type"] == "http" and key and headers.get(key[0]) != key[1]:
             status = 401
         elif sessions and headers.get(b"mcp-method") == b"server/discover":

@@ -78,6 +78,16 @@ async def test_an_http_server_is_used_again_once_it_is_back(sessions, tools_of):
         assert await toolkit.call(*SUM) == '{"result":3}'
 
 
+@pytest.mark.parametrize("sessions", [False, True])
+async def test_http_connections_are_reused(sessions, stack, tools_of):
+    peers = set()
+    port = await stack.enter_async_context(over_http(sessions=sessions, peers=peers))
+    toolkit = Toolkit.of(*await tools_of(url=url(port)))
+    for _ in range(20):
+        assert await toolkit.call(*SUM) == '{"result":3}'
+    assert len(peers) < 10
+
+
 @pytest.mark.parametrize(
     ("config", "header"),
     [

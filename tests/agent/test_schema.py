@@ -92,6 +92,10 @@ def test_a_reference_to_another_document_is_not_followed(tmp_path):
     assert verdict({"$ref": other.as_uri()}, 1) is None
 
 
+def test_a_long_list_that_the_schema_says_nothing_of_costs_no_steps():
+    assert verdict({"type": "array"}, [0] * 100_000) is None
+
+
 DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(28)}
 
 

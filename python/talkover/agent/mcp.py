@@ -4,10 +4,11 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
+import anyio
 import httpx2
 from anyio.abc import ObjectReceiveStream
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
@@ -24,6 +25,10 @@ logger = logging.getLogger(__name__)
 
 _HTTP_TIMEOUT = httpx2.Timeout(None, connect=10)
 """Seconds. The toolkit and `start_timeout_s` bound all that follows connecting."""
+_HTTP_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=60)
+"""No call queues behind slow ones, and a connection outlasts a usual turn, which saves a TLS handshake."""
+_DRAIN_S = 0.2
+"""For the end of an event stream to follow its result. No call waits for this."""
 
 
 class McpServer:
@@ -172,15 +177,17 @@ class _Connection:
         if config.api_key_env:
             headers["Authorization"] = f"Bearer {_header(config.api_key_env)}"
 
-        async def note_status(response: httpx2.Response) -> None:
+        async def on_response(response: httpx2.Response) -> None:
             if response.request.method == "POST":
                 self._status = None if response.is_success else response.status_code
+                response.stream = _Drained(cast(httpx2.AsyncByteStream, response.stream))
 
         is_local = config.url is not None and config.url.host in ("127.0.0.1", "[::1]", "localhost")
         return httpx2.AsyncClient(
             headers=headers,
             timeout=_HTTP_TIMEOUT,
-            event_hooks={"response": [note_status]},
+            limits=_HTTP_LIMITS,
+            event_hooks={"response": [on_response]},
             trust_env=not is_local,  # no proxy for this machine
         )
 
@@ -218,6 +225,26 @@ class _Watched(ObjectReceiveStream[Any]):
     async def aclose(self) -> None:
         self._on_close()
         await self._reader.aclose()
+
+
+class _Drained(httpx2.AsyncByteStream):
+    """A response's body. The SDK closes it at the result, just short of the end that allows a reuse."""
+
+    def __init__(self, body: httpx2.AsyncByteStream) -> None:
+        self._body = body
+        self._chunks = aiter(body)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._chunks:
+            yield chunk
+
+    async def aclose(self) -> None:
+        try:
+            with anyio.move_on_after(_DRAIN_S), suppress(httpx2.TransportError):
+                async for _ in self._chunks:
+                    pass
+        finally:
+            await self._body.aclose()
 
 
 def _secret(variable: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from talkover.errors import ToolError
 
 MAX_STEPS = 10_000
-"""Values and pieces of schema looked at in one check: a few milliseconds. Usual arguments take dozens."""
+"""Values and pieces of schema looked at in one check: about 10 ms. Usual arguments take dozens."""
 MAX_DEPTH = 64
 """Levels of schema and value, well within the interpreter's stack."""
 _MAX_REFERENCE = 200
@@ -102,8 +102,8 @@ class _Check:
 
     def _parts(self, schema: dict[str, Any], value: Any) -> Iterable[tuple[Any, Any]]:
         """Each key or index of `value`, with its schema."""
-        if isinstance(value, list) and "prefixItems" not in schema:
-            return ((index, schema.get("items")) for index in range(len(value)))
+        if isinstance(value, list) and "items" in schema and "prefixItems" not in schema:
+            return ((index, schema["items"]) for index in range(len(value)))
         if isinstance(value, dict) and isinstance(known := schema.get("properties", {}), dict):
             other = None if "patternProperties" in schema else schema.get("additionalProperties")
             return ((name, known.get(name, other)) for name in value)
