@@ -44,10 +44,10 @@ async def stack(caplog):
 def serve(stack, tmp_path):
     """`gateway = await serve(engine_object, **settings)`. A table is a dict: `local={...}`."""
 
-    async def start(engine_object=None, /, **settings):
+    async def start(engine_object=None, /, agent=None, **settings):
         defaults = {"port": 0, "tcp_port": 0, "shards": 1, "data_dir": tmp_path / "gateway"}
         return await stack.enter_async_context(
-            Gateway(load_settings(**defaults | settings), engine=engine_object)
+            Gateway(load_settings(**defaults | settings), engine=engine_object, agent=agent)
         )
 
     return start

@@ -5,8 +5,9 @@ import pytest
 import soundfile
 import soxr
 
-from talkover.cli.sound import read_audio, recording
+from talkover.cli.sound import recording
 from talkover.errors import InputError
+from talkover.stream.files import read_audio
 
 CLEAN = Path(__file__).parents[1] / "data/capital.wav"
 

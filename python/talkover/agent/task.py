@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from html import escape
@@ -12,6 +13,8 @@ from talkover.engines.base import Message
 
 _Result = TypeVar("_Result")
 
+MAX_HISTORY = 40
+"""Messages: twenty rounds."""
 MAX_UNREAD = 64
 """Later messages that wait for the agent. Past this the oldest goes."""
 
@@ -52,22 +55,18 @@ class Task:
         """A voice model handed it over, and chats on meanwhile."""
         self.cancelled = False
         """Nobody wants the answer any more. A coroutine gets `CancelledError`; a thread must look here."""
-        self._image = image
-        self._on_report = on_report
+        self.conclusion: str | None = None
+        self.newest_image = image
+        self.on_report = on_report
         self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
         self._unread: deque[str] = deque(maxlen=MAX_UNREAD)
         self._arrived = asyncio.Event()
-        self._listeners = 0
 
     @property
     def image(self) -> bytes | None:
         """The device's newest JPEG, if it still counts."""
-        return self._image()
-
-    @property
-    def listening(self) -> bool:
-        """The agent is waiting in `next_message`."""
-        return self._listeners > 0
+        return self.newest_image()
 
     def prompt(self, message: str | None = None) -> str:
         """The request, or a later `message`, as a user turn for a language model."""
@@ -85,27 +84,51 @@ class Task:
 
     async def next_message(self) -> str:
         """Wait until the user adds something, and take it. Cancelling loses nothing."""
-        self._listeners += 1
-        try:
-            while not self._unread:
-                self._arrived.clear()
-                await self._arrived.wait()
-        finally:
-            self._listeners -= 1
+        while not self._unread:
+            if self.cancelled:  # Frees a thread that waits here.
+                raise asyncio.CancelledError
+            self._arrived.clear()
+            await self._arrived.wait()
         return self._unread.popleft()
 
     def report(self, progress: str, *, speak: bool = False) -> None:
         """Say how the work is going. The user hears it only with `speak`, and never as the result."""
-        self._loop.call_soon_threadsafe(self._on_report, str(progress), speak)
+        if threading.get_ident() == self._thread:
+            self.on_report(str(progress), speak)
+        else:
+            self._loop.call_soon_threadsafe(self.on_report, str(progress), speak)
+
+    def conclude(self, result: str) -> None:
+        """Name the result now, in place of the text to come. It counts once, and only on success."""
+        self.conclusion = self.conclusion or str(result)
 
     def wait(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         """For an agent in a thread: run `tools.call(...)` or `next_message()`, and return its result."""
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
+    # For the gateway, on the event loop
+
     def send(self, message: str) -> None:
-        """Give the agent a later message. The gateway calls this, on the event loop."""
+        """Give the agent a later message."""
         self._unread.append(message)
         self._arrived.set()
+
+    def abandon(self) -> None:
+        self.cancelled = True
+        self._arrived.set()
+
+    def sequel(self, request: str, answer: str) -> "Task":
+        """The next task of the same conversation."""
+        ours = [Message("user", self.input), Message("model", answer)]
+        return Task(
+            request,
+            tools=self.tools,
+            history=[*self.history, *ours][-MAX_HISTORY:],
+            instructions=self.instructions,
+            npcid=self.npcid,
+            delegated=self.delegated,
+            image=self.newest_image,
+        )
 
 
 def _envelope(name: str, **fields: str) -> str:

@@ -75,8 +75,9 @@ def talk(
 
     # Imported here to keep `--help` quick.
     from talkover.cli.conversation import Conversation
-    from talkover.cli.sound import Headset, read_audio, recording
+    from talkover.cli.sound import Headset, recording
     from talkover.client import connect
+    from talkover.stream.files import read_audio
 
     turns: list[bytes | str] = [*map(read_audio, wavs), *texts]
 

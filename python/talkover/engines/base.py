@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+import orjson
+
 from talkover.errors import TalkoverError
 from talkover.stream.chunk import Chunk, Role
 from talkover.stream.line import Line
@@ -37,6 +39,19 @@ class Tools(Protocol):
         """Run a tool on the model's JSON text. Any failure comes back as text for the model."""
 
 
+class NoTools:
+    def specs(self) -> Sequence[ToolSpec]:
+        return ()
+
+    async def call(self, name: str, arguments: str) -> str:
+        return rejection("invalid_command", "there are no tools")
+
+
+def rejection(code: str, message: str) -> str:
+    """The result of a tool call that was not run."""
+    return orjson.dumps({"kind": "rejected", "code": code, "message": message}).decode()
+
+
 @dataclass(slots=True)
 class Brief:
     """Who the engine is on this call, and what it knows."""
@@ -54,6 +69,10 @@ class Brief:
     """The newest JPEG that still counts."""
     image_note: str | None = None
     """What the device said about its camera's picture size."""
+    answers: bool = True
+    """False in a speech shell: nothing but transcripts and the replies to `say` may come out."""
+    trace: bool = False
+    """The log may hold what is said."""
 
 
 class Listener(Protocol):
@@ -77,12 +96,17 @@ class Listener(Protocol):
 
 
 class Conversation(ABC):
-    """One call's use of an engine. Only `start` and `aclose` wait."""
+    """One call's use of an engine. Only its coroutines wait."""
 
     @property
     def owes_reply(self) -> bool:
         """Another reply to the same utterance is to come, as after a tool call."""
         return False
+
+    @property
+    def question(self) -> str | None:
+        """The transcript route that the latest tool calls belong to, if the provider named one."""
+        return None
 
     @abstractmethod
     async def start(self) -> None:
@@ -106,6 +130,20 @@ class Conversation(ABC):
     def interrupt(self) -> None:
         """Drop the reply under way or still to come. Nothing of it is emitted but an EOS."""
 
+    async def rewrite(self, question: str, text: str) -> bool:
+        """Replace what the model remembers of a transcript route, and say whether that could be done.
+
+        An engine that can, and has no `ask`, must also have `play_trigger`.
+        """
+        return False
+
+    async def play_trigger(self, recording: bytes, capacity: int) -> None:
+        """Have the model answer 16 kHz PCM16 as if the user spoke it, with no transcript.
+
+        Up to `capacity` bytes of the microphone wait meanwhile, and follow it.
+        """
+        raise NotImplementedError
+
     def tools_changed(self) -> None:  # noqa: B027
         """`Brief.tools` holds another set."""
 
@@ -123,6 +161,14 @@ class Engine(ABC):
     """Each piece of reply text is followed by exactly its own audio."""
     sees_images: bool = False
     """It shows `Brief.image` to its model."""
+    relays: ClassVar[bool] = False
+    """It honours `Brief.answers`, so it can be a speech shell."""
+    calls_tools: bool = False
+    """Its model calls `Brief.tools`, so it can be a frontend agent."""
+    instructions: str | None = None
+    """What its model is told unless `Brief.instructions` is set."""
+    answers: bool = True
+    """Cleared before `start` if no call will want its answers, so that it need not load a model."""
 
     async def start(self) -> None:  # noqa: B027
         """Load and check what calls need, or raise `ConfigError`."""

@@ -13,6 +13,7 @@ from talkover.fronts.base import FrontCall
 from talkover.fronts.device import DeviceCall
 from talkover.server.auth import Keys
 from talkover.server.config import Settings
+from talkover.server.desk import TaskDesk
 from talkover.server.engines import Engines
 from talkover.server.store import Store, StoreError
 from talkover.session import Caller
@@ -37,6 +38,7 @@ class Calls:
         engines: Engines,
         switchboard: Switchboard,
         tools: Mapping[str, Tool],
+        desk: TaskDesk,
     ) -> None:
         self.settings = settings
         self._store = store
@@ -44,6 +46,7 @@ class Calls:
         self._engines = engines
         self._switchboard = switchboard
         self._tools = tools
+        self._desk = desk
         self._all: set[FrontCall] = set()
         self._by_character: dict[str, set[FrontCall]] = {}
         self._none_left = asyncio.Event()
@@ -64,7 +67,8 @@ class Calls:
                 raise InputError("unknown character")
             character = record.character
             engine = await self._engines.get(character.engine)
-            upload = await self._store.images.newest(npcid) if engine.sees_images else None
+            seen = engine.sees_images or self._desk.plan.mode
+            upload = await self._store.images.newest(npcid) if seen else None
         except StoreError as error:
             logger.error("a call cannot start: %s", error)
             raise InputError("the database is unavailable; try again") from None
@@ -79,6 +83,7 @@ class Calls:
             remember,
             image,
             tools=self._tools,
+            desk=self._desk,
         )
 
     def leave(self, call: FrontCall) -> None:
@@ -96,7 +101,11 @@ class Calls:
             if call.session is not None:
                 call.session.see(jpeg, UPLOAD_LIFETIME_S)
 
+    def on_push(self, npcid: str) -> None:
+        self._desk.on_push(npcid)
+
     def on_deleted(self, npcid: str) -> None:
+        self._desk.on_deleted(npcid)
         for call in self._by_character.get(npcid, ()):
             call.end("unknown character")
 

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from talkover.agent.tables import ChatAgentConfig, McpConfig
+from talkover.agent.task_config import InteractionMode, ResultDelivery, TaskConfig
 from talkover.engines import ENGINES
 from talkover.errors import ConfigError
 
@@ -71,6 +72,11 @@ class Settings(BaseModel):
     auth_timeout_s: _Seconds = 5
     idle_timeout_s: _Seconds = 300
     tool_timeout_s: _Seconds = 30
+    agent: str | None = None
+    profile: Literal["voice"] | None = None
+    interaction_mode: InteractionMode | None = None
+    result_delivery: ResultDelivery | None = None
+    tasks: TaskConfig = TaskConfig()
     tools: tuple[str, ...] = ()
     mcp: dict[str, McpConfig] = {}
     chat_agent: ChatAgentConfig | None = None

@@ -2,16 +2,19 @@
 
 import asyncio
 
+from talkover.agent.task_config import InteractionMode
 from talkover.engines import ENGINES
 from talkover.engines.base import Engine
 from talkover.errors import ConfigError
 from talkover.server.config import Settings
+from talkover.session.liaison import LIAISONS
 
 
 class Engines:
-    def __init__(self, settings: Settings, given: dict[str, Engine]) -> None:
+    def __init__(self, settings: Settings, given: dict[str, Engine], mode: InteractionMode | None) -> None:
         self._settings = settings
         self._given = given
+        self._mode = mode
         self._ready: dict[str, Engine] = {}
         self._starting: dict[str, asyncio.Task[Engine]] = {}
 
@@ -36,7 +39,9 @@ class Engines:
             if name not in ENGINES:
                 raise ConfigError(f"there is no engine named {name!r}")
             engine = self._given.get(name) or ENGINES[name].build(self._settings.engine_config(name))
+            engine.answers = self._mode != "speech-shell"
             try:
+                LIAISONS[self._mode].check(engine)
                 await engine.start()
             except BaseException:
                 await engine.aclose()

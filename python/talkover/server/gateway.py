@@ -9,6 +9,7 @@ from typing import Any, Self, cast
 
 import uvicorn
 
+from talkover.agent.task import Agent
 from talkover.engines.base import Engine
 from talkover.errors import ConfigError
 from talkover.server.app import make_app
@@ -16,6 +17,7 @@ from talkover.server.auth import Keys
 from talkover.server.calls import Calls
 from talkover.server.characters import page_token
 from talkover.server.config import Settings
+from talkover.server.desk import TaskDesk, choose_agent, make_plan
 from talkover.server.engines import Engines
 from talkover.server.sockets import BACKLOG, Acceptor, Upgrade, bind
 from talkover.server.store import Store
@@ -27,22 +29,30 @@ class Gateway:
     """`async with Gateway(settings) as gateway:` serves for as long as the block runs.
 
     Entering raises `ConfigError` if it cannot, and the ports open last. Leaving ends every call and
-    writes their history. `engine` takes the place of the default one that the settings name.
+    writes their history. `engine` takes the place of the default one that the settings name, and
+    `agent` that of theirs.
     `tools` are typed functions, offered beside those of the settings.
     """
 
     store: Store
     keys: Keys
     calls: Calls
+    desk: TaskDesk
     port: int
     tcp_port: int
 
     def __init__(
-        self, settings: Settings, *, engine: Engine | None = None, tools: Iterable[Callable[..., Any]] = ()
+        self,
+        settings: Settings,
+        *,
+        engine: Engine | None = None,
+        agent: Agent | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
     ) -> None:
         self.settings = settings
         self._tools = tools
-        self._engines = Engines(settings, {settings.engine: engine} if engine else {})
+        self._agent = agent
+        self._given_engines = {settings.engine: engine} if engine else {}
 
     @property
     def url(self) -> str:
@@ -74,12 +84,16 @@ class Gateway:
             self.store = await Store.open(settings)
             stack.push_async_callback(self.store.aclose)
             tools = await open_tools(settings, self._tools, stack)
-            stack.push_async_callback(self._engines.aclose)
-            await self._engines.get()
+            agent = choose_agent(settings, self._agent, stack)
+            self.desk = TaskDesk(make_plan(settings, agent), agent, self.store.tasks)
+            stack.push_async_callback(self.desk.aclose)
+            engines = Engines(settings, self._given_engines, self.desk.plan.mode)
+            stack.push_async_callback(engines.aclose)
+            await engines.get()
 
             switchboard = Switchboard(settings.shards or _usable_cores())
             stack.callback(switchboard.close)
-            self.calls = Calls(settings, self.store, self.keys, self._engines, switchboard, tools)
+            self.calls = Calls(settings, self.store, self.keys, engines, switchboard, tools, self.desk)
             stack.push_async_callback(self.calls.aclose)
 
             server = self._http_server()

@@ -11,6 +11,8 @@ from typing import Any
 from talkover.agent.toolkit import Tool, Toolkit
 from talkover.engines.base import Brief, Message
 from talkover.errors import TalkoverError
+from talkover.session.gate import Gate, Hold
+from talkover.session.liaison import LIAISONS, Liaison
 from talkover.session.parties import Caller, Front, SessionSettings, Wishes
 from talkover.session.replies import Replies, Reply
 from talkover.stream.chunk import Chunk
@@ -29,6 +31,8 @@ class Session(ABC):
         self, line: Line, front: Front, caller: Caller, wishes: Wishes, settings: SessionSettings, turns: bool
     ) -> None:
         self.id = secrets.token_hex(6)
+        self.npcid = caller.npcid
+        self.instructions = caller.instructions
         self.line = line
         self.front = front
         self.settings = settings
@@ -37,6 +41,9 @@ class Session(ABC):
         self.replies = Replies(line, front, self, aligned=caller.engine.aligns_text, text_first=turns)
         self._history = deque(caller.history, maxlen=HISTORY)
         self._remember = caller.remember
+        self._desk = caller.desk
+        self.gate = Gate()
+        self.liaison: Liaison | None = None
         self._image: tuple[bytes, float] | None = None
         if caller.image is not None:
             self.see(*caller.image)
@@ -48,16 +55,34 @@ class Session(ABC):
             voice=wishes.voice or caller.voice,
             language=wishes.language,
             turns=turns,
-            image=self._newest_image,
+            image=self.newest_image,
             image_note=wishes.image_note,
         )
-        self.conversation = caller.engine.open(line, brief, self)
+        self.brief = self.liaise().rebrief(brief) if caller.desk and caller.desk.plan.mode else brief
+        self.conversation = caller.engine.open(line, self.brief, self)
         line.on_overflow = self._on_overflow
 
     @property
     @abstractmethod
     def turn(self) -> bytes | None:
         """The turn that the engine's output belongs to now, if any."""
+
+    @property
+    @abstractmethod
+    def may_speak(self) -> bool:
+        """The device has no turn open that something unasked would break into."""
+
+    def opened(self) -> None:  # noqa: B027
+        """The engine is listening."""
+
+    def open_turn(self) -> None:  # noqa: B027
+        """The liaison is about to speak. `settle` must follow."""
+
+    def settle(self) -> None:  # noqa: B027
+        """The liaison may have nothing more to say."""
+
+    def await_microphone(self) -> None:  # noqa: B027
+        """The microphone was held back. Keep the gate shut until that audio has reached the engine."""
 
     @abstractmethod
     def on_speech(self) -> None:
@@ -78,10 +103,43 @@ class Session(ABC):
     async def start(self) -> None:
         """Return once the engine is listening, or raise why it cannot."""
         await self.conversation.start()
+        self.opened()
+        if self._desk is not None:
+            self._desk.join(self)
 
     async def aclose(self) -> None:
         """Stop the engine. Safe to repeat."""
+        if self.liaison is not None:
+            self.liaison.close()
+        if self._desk is not None:
+            self._desk.leave(self)
+        self.toolkit.set_device_tools(())  # a task may outlive the device
         await self.conversation.aclose()
+
+    def liaise(self) -> Liaison:
+        """A call without an agent has none until its first push."""
+        if self.liaison is None:
+            assert self._desk is not None
+            self.liaison = LIAISONS[self._desk.plan.mode](self, self._desk)
+        return self.liaison
+
+    def changed(self) -> None:
+        """Something has happened that whoever waits to speak must look at."""
+        if self.liaison is not None:
+            self.liaison.floor.changed()
+
+    def heard(self, turn: bytes, text: str) -> None:
+        """The user has said this, and awaits an answer."""
+        self.front.heard(turn, text)
+        if self.liaison is not None:
+            self.liaison.on_request(text)
+
+    def on_new_reply(self, reply: Reply) -> None:
+        self.gate.release(Hold.ANSWER)
+        if self.liaison is not None:
+            self.liaison.floor.on_reply(reply)
+        self.on_reply(reply)
+        self.changed()
 
     def set_device_tools(self, tools: Iterable[Tool]) -> None:
         self.toolkit.set_device_tools(tools)
@@ -89,7 +147,7 @@ class Session(ABC):
 
     def see(self, jpeg: bytes, lifetime_s: float) -> None:
         """Keep a picture for the model, in place of any earlier one."""
-        if self.engine.sees_images:
+        if self.engine.sees_images or (self.liaison and self.liaison.has_agent):
             self._image = (jpeg, time.monotonic() + lifetime_s)
 
     def record(self, message: Message) -> None:
@@ -100,14 +158,22 @@ class Session(ABC):
         if chunk.label == "assistant":
             self.replies.take(chunk)
             return
+        text = chunk.part.strip() if isinstance(chunk.part, str) and not chunk.error else ""
+        if self.liaison is not None:
+            self.liaison.on_utterance(chunk.stream_id, text)
         if chunk.bos:
+            self.gate.interrupt()
+            self.gate.hold(Hold.SPEECH, time.monotonic())
             self.replies.retire_own()
             self.on_speech()
         if chunk.eos:
-            text = chunk.part.strip() if isinstance(chunk.part, str) and not chunk.error else ""
+            self.gate.release(Hold.SPEECH)
+            if text and self.brief.answers and self.turn is not None and not self.replies:
+                self.gate.hold(Hold.ANSWER, time.monotonic())
             if text:
                 self.record(Message("user", text))
             self.on_transcript(text)
+        self.changed()
 
     def on_usage(self, usage: dict[str, Any]) -> None:
         logger.debug("call %s used %s", self.id, usage)
@@ -120,7 +186,7 @@ class Session(ABC):
     def on_closed(self, error: TalkoverError | None) -> None:
         self.front.hang_up(error)
 
-    def _newest_image(self) -> bytes | None:
+    def newest_image(self) -> bytes | None:
         return self._image[0] if self._image and time.monotonic() < self._image[1] else None
 
     def _on_overflow(self) -> None:

@@ -1,6 +1,9 @@
 """Duplex mode: both sides stream without pause, and the engine decides when a turn is over."""
 
+import time
+
 from talkover.session.base import Session
+from talkover.session.gate import Hold
 from talkover.session.parties import Caller, Front, SessionSettings, Wishes
 from talkover.session.replies import Reply
 from talkover.stream.line import Line
@@ -19,20 +22,33 @@ class DuplexSession(Session):
     def turn(self) -> bytes:
         return self._turn
 
-    async def start(self) -> None:
-        await super().start()
+    @property
+    def may_speak(self) -> bool:
+        return True
+
+    def opened(self) -> None:
         self.line.open_mic()
         self.front.listening(self._turn, "start")
         self.line.stream(self._turn, self.settings.frame_ms)
         if self.settings.greeting:
+            self.gate.hold(Hold.ANSWER, time.monotonic())
             self.conversation.say(self.settings.greeting)
+
+    def await_microphone(self) -> None:
+        self.gate.hold(Hold.DEFERRED, time.monotonic())
+        self.line.on_drained = self._on_drained
+        self.line.probe(0)
+
+    def _on_drained(self, probe: int) -> None:
+        self.gate.release(Hold.DEFERRED)
+        self.changed()
 
     def on_speech(self) -> None:
         """Playout has been cut already."""
 
     def on_transcript(self, text: str) -> None:
         if text:
-            self.front.heard(self._turn, text)
+            self.heard(self._turn, text)
 
     def on_reply(self, reply: Reply) -> None:
         self.replies.play(reply, self._turn)

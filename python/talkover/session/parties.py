@@ -7,6 +7,7 @@ from typing import Literal, Protocol, TypeAlias
 from talkover.agent.toolkit import Tool
 from talkover.engines.base import Engine, Message
 from talkover.errors import TalkoverError
+from talkover.session.desk import Desk
 
 Packet: TypeAlias = tuple[int, bytes, bytes]
 """A message in the front's own protocol, for `Line.send` or `Line.mark`: its type, turn and payload."""
@@ -27,6 +28,9 @@ class Front(Protocol):
 
     def ending(self, turn: bytes) -> Packet:
         """What ends a reply."""
+
+    def working(self, task_id: str, busy: bool) -> None:
+        """A task of the agent's began or ended. A protocol with no word for that does nothing."""
 
     def failed(self, turn: bytes, reason: str) -> None:
         """Something went wrong, and the call goes on."""
@@ -50,6 +54,8 @@ class Caller:
     """A picture uploaded before the call, and for how many more seconds it counts."""
     tools: Mapping[str, Tool] = field(default_factory=dict)
     """The gateway's own, which every call shares."""
+    desk: Desk | None = None
+    """Without one there is neither an agent nor a push."""
 
 
 @dataclass(frozen=True, slots=True)

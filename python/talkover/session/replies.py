@@ -19,8 +19,8 @@ _END = (1 << 64) - 1
 
 class Reply:
     __slots__ = (
-        "captions", "complete", "cut", "marked", "own", "retired", "samples", "segment", "sentences",
-        "text_done", "timeline", "turn",
+        "captions", "complete", "cut", "marked", "own", "retired", "samples", "segment", "sent",
+        "sentences", "text_done", "timeline", "turn",
     )  # fmt: skip
 
     def __init__(self, segment: int, own: bool, aligned: bool) -> None:
@@ -41,11 +41,14 @@ class Reply:
         self.complete = False
         """All of its audio has come."""
         self.retired = False
+        self.sent: int | None = None
+        """Samples that went to the device, once playout is through with it."""
 
 
 class Owner(Protocol):
-    def on_reply(self, reply: Reply) -> None: ...
+    def on_new_reply(self, reply: Reply) -> None: ...
     def on_reply_ended(self, reply: Reply) -> None: ...
+    def changed(self) -> None: ...
     def record(self, message: Message) -> None: ...
 
 
@@ -113,6 +116,7 @@ class Replies:
             reply.complete = True
             self._add_text(reply, "", done=True)
             self._line.close_segment(reply.segment)
+            self._owner.changed()
 
     def _open(self, chunk: Chunk) -> Reply:
         if (segment := chunk.segment) is None:
@@ -120,7 +124,7 @@ class Replies:
             self._line.open_segment(segment)
         reply = Reply(segment, chunk.segment is None, self._aligned)
         self._routes[chunk.stream_id] = self._segments[segment] = reply
-        self._owner.on_reply(reply)
+        self._owner.on_new_reply(reply)
         return reply
 
     def _add_text(self, reply: Reply, text: str, done: bool) -> None:
@@ -141,6 +145,7 @@ class Replies:
         if reply := self._segments.get(segment):
             reply.samples, reply.complete = samples, True
             self._mark(reply)
+            self._owner.changed()
 
     def _mark(self, reply: Reply) -> None:
         """Put new captions into playout. Once the reply's length is known, put all in their true places."""
@@ -172,6 +177,7 @@ class Replies:
     def _on_ended(self, ended: Ended) -> None:
         if (reply := self._segments.pop(ended.segment, None)) is None:
             return
+        reply.sent = ended.sent
         played, reply.retired = ended.outcome == "played", ended.outcome == "retired"
         heard = reply.timeline.text.decode() if played else reply.timeline.heard(ended.sent, ended.received)
         if ended.sent and heard.strip():
@@ -179,6 +185,7 @@ class Replies:
         if reply.turn is not None and (played or (ended.sent and not self._text_first)):
             self._send_rest(reply, reply.turn, ended.marks, heard)
         self._owner.on_reply_ended(reply)
+        self._owner.changed()
 
     def _send_rest(self, reply: Reply, turn: bytes, fired: int, heard: str) -> None:
         """Send what was heard and had no mark yet, or had one that playout never reached."""

@@ -1,11 +1,13 @@
 """The turn-taking modes. `tables.py` says what happens when; this is what each step does."""
 
+import secrets
 import time
 from dataclasses import dataclass, field
 
 from talkover.engines.base import Message
 from talkover.errors import TalkoverError
 from talkover.session.base import Session
+from talkover.session.gate import Hold
 from talkover.session.parties import Caller, Front, SessionSettings, Wishes
 from talkover.session.replies import Reply
 from talkover.session.tables import Event, State, Table
@@ -38,6 +40,8 @@ class _Turn:
     transcripts: list[str] = field(default_factory=list)
     """What it has made of the speech. A blank one was nothing."""
     prompted: int = 0
+    relayed: bool = False
+    """The liaison answers it, and not the engine's model."""
 
 
 class TurnSession(Session):
@@ -65,6 +69,20 @@ class TurnSession(Session):
     @property
     def turn(self) -> bytes | None:
         return self._current.id if self._current else None
+
+    @property
+    def may_speak(self) -> bool:
+        return self._current is None or self._current.relayed
+
+    def open_turn(self) -> None:
+        """Between the device's turns the gateway speaks under an id of its own."""
+        if self._current is None:
+            turn_id = secrets.token_hex(4).encode()
+            self._engage(_Turn(turn_id, State.ANSWERING, "", submitted_at=time.monotonic(), relayed=True))
+
+    def settle(self) -> None:
+        if (turn := self._current) and turn.relayed:
+            self._await_answer(turn)
 
     def take(self, turn_id: bytes, event: Event, text: str = "", interrupt: bool = False) -> None:
         """An event from the device."""
@@ -159,6 +177,11 @@ class TurnSession(Session):
             self._step(turn, Event.ANSWERED)
         elif len(turn.text) > MAX_TEXT:
             self._refuse(turn, f"text too long: the limit is {MAX_TEXT} characters")
+        elif not turn.dictated and not self.brief.answers:
+            turn.relayed = True
+            self.record(Message("user", text))
+            self.liaise().on_request(text)
+            self._await_answer(turn)
         elif not turn.dictated and not self.engine.reads_text:
             self._refuse(turn, "this engine cannot answer typed text")
         else:
@@ -166,11 +189,15 @@ class TurnSession(Session):
             if turn.dictated:
                 self.conversation.say(text)
             else:
+                self.gate.interrupt()
+                if self.liaison is not None:
+                    self.liaison.on_utterance(None, text)
                 self.conversation.ask(text)
                 self.record(Message("user", text))
 
     def _silence(self, turn: _Turn) -> None:
         self._current = None
+        self.gate.interrupt()
         self.replies.disown()
         self.line.interrupt()
         self.conversation.interrupt()
@@ -179,7 +206,9 @@ class TurnSession(Session):
         if turn is self._current or self._current is None:
             self._current = None
             self._patience.clear()
+            self.gate.release(Hold.ANSWER)
         self.line.send(*self.front.ending(turn.id))
+        self.changed()
 
     def _engage(self, turn: _Turn) -> None:
         self._current = turn
@@ -223,7 +252,7 @@ class TurnSession(Session):
         turn = self._current
         if turn is None or reply.turn != turn.id or self.replies:
             return
-        if self.conversation.owes_reply or (reply.retired and turn.text is None):
+        if turn.relayed or self.conversation.owes_reply or (reply.retired and turn.text is None):
             self._await_answer(turn)
         else:
             self._step(turn, Event.ANSWERED)
@@ -231,7 +260,9 @@ class TurnSession(Session):
     def on_error(self, error: TalkoverError) -> None:
         super().on_error(error)
         turn = self._current
-        if turn and turn.state is State.ANSWERING and not self.replies and not self.conversation.owes_reply:
+        if turn is None or turn.relayed or self.replies or self.conversation.owes_reply:
+            return
+        if turn.state is State.ANSWERING:
             self._patience.set(UNHEARD_S, lambda: self._step(turn, Event.CANCEL))
 
     def on_closed(self, error: TalkoverError | None) -> None:
@@ -241,16 +272,23 @@ class TurnSession(Session):
         super().on_closed(error)
 
     def _prompt(self, turn: _Turn) -> None:
-        if turn.state is State.ANSWERING:
+        if turn.state is State.ANSWERING and (self.brief.answers or not turn.hearing):
             text = " ".join(filter(None, turn.transcripts[turn.prompted :]))
             turn.prompted = len(turn.transcripts)
             if text:
-                self.front.heard(turn.id, text)
+                turn.relayed = not self.brief.answers
+                self.heard(turn.id, text)
 
     def _await_answer(self, turn: _Turn) -> None:
         if turn.state is not State.ANSWERING or self.replies:
             return
-        if turn.hearing or self.conversation.owes_reply or any(turn.transcripts[-1:]):
+        if turn.relayed and not turn.hearing:
+            if self.liaise().owes_reply:
+                # A task that takes longer is spoken in a turn of its own.
+                self._patience.set(UNANSWERED_S, lambda: self._step(turn, Event.ANSWERED))
+            else:
+                self._step(turn, Event.ANSWERED)
+        elif turn.hearing or self.conversation.owes_reply or any(turn.transcripts[-1:]):
             self._patience.set(UNANSWERED_S, self._give_up)
         elif turn.transcripts:
             self._step(turn, Event.ANSWERED)

@@ -36,7 +36,7 @@ async def test_init_then_login_by_form_or_json(gateway, prefix):
 async def test_every_documented_route_needs_a_credential(gateway):
     _, token = await gateway.device()
     paths = (await gateway.stranger.get("/openapi.json")).json()["paths"]
-    assert len(paths) == 9
+    assert len(paths) == 10
     for path, methods in paths.items():
         ((method, operation),) = methods.items()
         assert operation["description"] and operation["security"] and "422" not in operation["responses"]

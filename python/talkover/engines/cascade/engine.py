@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from talkover.engines.base import Brief, Conversation, Engine, Listener, Message, ToolSpec
+from talkover.engines.base import Brief, Conversation, Engine, Listener, Message, NoTools
 from talkover.engines.cascade.call import Call
 from talkover.engines.cascade.conversation import CascadeConversation
 from talkover.engines.cascade.flow import Emit, emitted, route_id
-from talkover.engines.cascade.stages import Stages
+from talkover.engines.cascade.stages import Briefed, Stages
 from talkover.errors import TalkoverError
 from talkover.stream.chunk import Chunk
 from talkover.stream.line import Line
@@ -27,10 +27,13 @@ class Cascade(Engine):
 
     reads_text = True
     aligns_text = True
+    relays = True
 
     def __init__(self, stages: Stages, *, apology: str = APOLOGY) -> None:
         self.stages = stages
         self.apology = apology
+        self.calls_tools = getattr(stages.model, "calls_tools", isinstance(stages.model, Briefed))
+        self.instructions = getattr(stages.model, "instructions", None)
         self.sees_images = getattr(stages.model, "sees", False)
 
     def open(self, line: Line, brief: Brief, listener: Listener) -> Conversation:
@@ -46,7 +49,7 @@ class Cascade(Engine):
         Each text chunk is one question. With `brief.turns`, each audio route is one utterance. When
         `source` ends, so does the output, after the last reply. Closing the output stops every stage.
         """
-        return emitted(partial(self._converse, source, brief or Brief(route_id(), (), _NoTools())))
+        return emitted(partial(self._converse, source, brief or Brief(route_id(), (), NoTools())))
 
     async def _converse(self, source: AsyncIterable[Chunk], brief: Brief, emit: Emit) -> None:
         log = _Log(brief.history, emit)
@@ -74,14 +77,6 @@ class Cascade(Engine):
             log.check()
         finally:
             await conversation.aclose()
-
-
-class _NoTools:
-    def specs(self) -> Sequence[ToolSpec]:
-        return ()
-
-    async def call(self, name: str, arguments: str) -> str:
-        return "There are no tools."
 
 
 class _Log:

@@ -25,9 +25,9 @@ class Stages:
 
     recognizer: Transformer
     """Run for each utterance: a route as the detector gives it, to transcript text."""
-    model: Transformer
+    model: Transformer | None
     """Run for each reply: the user's text, to the reply's. An EOS has what came before it spoken.
-    One that wants `Brief.image` has a true attribute `sees`."""
+    One that wants `Brief.image` has a true attribute `sees`. A speech shell needs none."""
     voice: Transformer
     """Run for each sentence: its text without markup, to mono PCM at any rate."""
     detector: Transformer = field(default_factory=Detector)

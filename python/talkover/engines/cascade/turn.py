@@ -113,7 +113,7 @@ class Turn:
 
     def _guess(self, final: bool) -> None:
         if text := self._text():
-            if self._paused and len(self._recognizing) == 1:
+            if self._paused and len(self._recognizing) == 1 and self._call.brief.answers:
                 self._reply_to(text).start()
             if not (final and self.spoken):
                 self._call.listener.on_chunk(Chunk(self._route, "user", "transcript", text, TEXT))
@@ -123,7 +123,7 @@ class Turn:
             return
         self._over = True
         text = self._text()
-        if self._error or not text:
+        if self._error or not text or not self._call.brief.answers:
             self.discard_draft()
             self._on_end(None)
         else:

@@ -31,9 +31,12 @@ class LocalEngine(Engine):
 
     reads_text = True
     aligns_text = True
+    relays = True
 
     def __init__(self, config: LocalConfig | None = None) -> None:
         self.config = config or LocalConfig()
+        self.calls_tools = self.config.llm_url is not None
+        self.instructions = self.config.instructions
         self.sees_images = bool(self.config.llm_url and self.config.llm_sees)
         self._cascade: Cascade | None = None
         self._cleanup = AsyncExitStack()
@@ -52,7 +55,7 @@ class LocalEngine(Engine):
                 f"the local engine needs {', '.join(missing)}: "
                 'run pip install ".[local]" in talkover\'s source folder, or choose another engine'
             )
-        loaded: Future[tuple[Stages, ChatModel]] = Future()
+        loaded: Future[tuple[Stages, ChatModel | None]] = Future()
         loaded.set_running_or_notify_cancel()
 
         def load() -> None:
@@ -65,7 +68,7 @@ class LocalEngine(Engine):
         threading.Thread(target=load, name="talkover-load", daemon=True).start()
         try:
             stages, model = await asyncio.wrap_future(loaded)
-            if self.config.llm_url is None:
+            if self.config.llm_url is None and model is not None:
                 await _warm(model)
         except BaseException:
             await self.aclose()
@@ -85,7 +88,7 @@ class LocalEngine(Engine):
         self._cascade = None
         await self._cleanup.aclose()
 
-    def _load(self) -> tuple[Stages, ChatModel]:
+    def _load(self) -> tuple[Stages, ChatModel | None]:
         os.environ.setdefault("GOMP_SPINCOUNT", OPENMP_SPINS)  # read when a runtime is first imported
         from talkover.engines.local.piper import Piper
         from talkover.engines.local.whisper import Whisper
@@ -93,7 +96,7 @@ class LocalEngine(Engine):
         config = self.config
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         threads = config.threads or min(cores or 1, MAX_THREADS)
-        model = self._model(threads)
+        model = self._model(threads) if self.answers else None
         voice = Piper(config.voices, threads=threads)
         self._cleanup.callback(voice.close)
         recognizer = Whisper(config.asr_model, language=config.language or voice.language, threads=threads)

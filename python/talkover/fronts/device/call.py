@@ -152,6 +152,10 @@ class DeviceCall(FrontCall):
     def ending(self, turn: bytes) -> Packet:
         return (FrameType.END, turn, b"")
 
+    def working(self, task_id: str, busy: bool) -> None:
+        notice = frames.DELEGATION_START if busy else frames.DELEGATION_END
+        self._status(DUPLEX_TASK if self._auth.mode == "duplex" else CONNECTION_TASK, notice + task_id)
+
     def failed(self, turn: bytes, reason: str) -> None:
         self._status(turn, frames.ERROR + reason)
 
@@ -160,7 +164,11 @@ class DeviceCall(FrontCall):
         self.failed(CONNECTION_TASK, reason.replace("NPCID", "npcid"))
 
     def _call_tool(self, payload: bytes) -> None:
-        if self.session is None or (turn := self.session.turn) is None:
+        session = self.session
+        turn = session.turn if session else None
+        if turn is None and session and session.liaison and session.liaison.job:
+            turn = CONNECTION_TASK  # a task works on between turns
+        if turn is None:
             raise InputError("the user has moved on, so the device cannot be called now")
         self.line.send(FrameType.MCP, turn, payload)
 

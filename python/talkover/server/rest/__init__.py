@@ -12,6 +12,7 @@ from talkover.server.rest.characters import character_routes
 from talkover.server.rest.errors import Failure, install_error_handlers
 from talkover.server.rest.hooks import Hooks
 from talkover.server.rest.images import image_routes
+from talkover.server.rest.push import push_routes
 from talkover.server.store import Store
 
 __all__ = ["Hooks", "install_error_handlers", "router"]
@@ -30,6 +31,7 @@ def router(settings: Settings, store: Store, keys: Keys, hooks: Hooks) -> APIRou
     routes = APIRouter(responses={"4XX": {"model": Failure, "description": "The request was refused."}})
     routes.include_router(character_routes(settings, store, keys, access, hooks))
     routes.include_router(image_routes(settings, store, access, hooks))
+    routes.include_router(push_routes(settings, store, access, hooks))
     for prefix, feature in _UNSUPPORTED.items():
         for path in (prefix, prefix + "/{rest:path}"):
             routes.add_api_route(path, _refusal(feature), methods=["GET", "POST"], include_in_schema=False)

@@ -1,4 +1,4 @@
-"""Characters, history and images, in SQLite or PostgreSQL."""
+"""Characters, history, images and tasks, in SQLite or PostgreSQL."""
 
 from typing import Self
 
@@ -8,6 +8,7 @@ from talkover.server.store.characters import Character, Characters
 from talkover.server.store.database import Database, StoreError
 from talkover.server.store.history import History
 from talkover.server.store.images import Image, Images
+from talkover.server.store.tasks import Tasks
 
 __all__ = ["CallRecord", "Character", "Image", "Store", "StoreError"]
 
@@ -20,6 +21,7 @@ class Store:
         self.characters = Characters(database)
         self.history = History(database)
         self.images = Images(database)
+        self.tasks = Tasks(database)
         self._calls = CallLoader(database, self.history)
 
     @classmethod

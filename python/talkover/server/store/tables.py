@@ -15,7 +15,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
 
 
@@ -78,4 +78,18 @@ images = Table(
     Column("jpeg", LargeBinary, nullable=False),
     Index("images_by_character", "character_id", "id"),
     Index("images_by_age", "at_us"),
+)
+
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    _owner(),
+    Column("task_id", Text, nullable=False, unique=True),
+    Column("request", AnyText),
+    Column("status", Text, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Column("due_us", BigInteger),
+    Index("tasks_by_character", "character_id", "id"),
+    Index("tasks_by_due", "due_us"),
 )

@@ -14,7 +14,11 @@ __all__ = ["Duplex", "DuplexConfig"]
 class Duplex(Engine):
     """Its audio stays on the shards in both directions."""
 
+    relays = True
+    calls_tools = True
+
     def __init__(self, config: DuplexConfig) -> None:
+        self.instructions = config.instructions
         self._config = config
         self._endpoint = Endpoint(config.endpoint)
         self._dialect = wire.dialect(config)

@@ -27,6 +27,8 @@ class DuplexConfig(BaseModel):
     response_timeout_ms: int = Field(10_000, gt=0)
     connect_timeout_ms: int = Field(15_000, gt=0)
     idle_timeout_ms: int = Field(600_000, gt=0)
+    update_ack_timeout_ms: int = Field(2500, gt=0)
+    max_command_calls: int = Field(256, gt=0)
     cancel_on_barge_in: bool = True
 
     @field_validator("endpoint")

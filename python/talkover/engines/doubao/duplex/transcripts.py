@@ -22,7 +22,7 @@ class Transcripts:
 
     __slots__ = (
         "_alarm", "_committed", "_config", "_count", "_emit", "_ended", "_gave_up", "_id", "_line", "_raw_id",
-        "_text", "namespace",
+        "_renamed", "_text", "namespace",
     )  # fmt: skip
 
     def __init__(self, line: Line, config: DuplexConfig, emit: Callable[[Chunk], None]) -> None:
@@ -35,6 +35,20 @@ class Transcripts:
         self._committed = self._gave_up = False
         self._count = 0
         self._ended: deque[str] = deque(maxlen=_ENDED_IDS)
+        self._renamed: dict[str, str] = {}
+        """The service's ids of the routes that had to be named without one."""
+
+    def route(self, raw_id: str) -> str:
+        """The route of one of the service's items."""
+        renamed = (route for route, known in reversed(self._renamed.items()) if known == raw_id)
+        return next(renamed, f"{self.namespace}:input:{raw_id}")
+
+    def item(self, route: str) -> str | None:
+        """The service's id of a route, unless it has none in this session."""
+        namespace, _, name = route.partition(":input:")
+        if namespace != self.namespace:
+            return None
+        return self._renamed.get(route) if name.startswith("local-") else name
 
     def started(self, raw_id: str) -> None:
         if self._id and raw_id and raw_id == self._raw_id:
@@ -44,6 +58,8 @@ class Transcripts:
         repeated = not raw_id or raw_id in self._ended
         self._id = f"{self.namespace}:input:{f'local-{self._count}' if repeated else raw_id}"
         self._raw_id, self._text, self._committed, self._gave_up = raw_id, "", False, False
+        if repeated:
+            self._remember_name()
         self._emit(Chunk(self._id, "user", "transcript", "", TEXT, bos=True))
         self._alarm.set(self._config.transcription_delta_timeout_ms / 1000, self._commit)
 
@@ -74,8 +90,16 @@ class Transcripts:
             return False
         if not self._id:
             self.started(raw_id)
-        self._raw_id = self._raw_id or raw_id
+        if not self._raw_id:
+            self._raw_id = raw_id
+            self._remember_name()
         return True
+
+    def _remember_name(self) -> None:
+        if self._raw_id:
+            self._renamed[self._id] = self._raw_id
+        if len(self._renamed) > wire.MAX_ROUNDS:
+            del self._renamed[next(iter(self._renamed))]
 
     def _commit(self) -> None:
         self._committed = True

@@ -21,7 +21,7 @@ IDLE_CODE = "45000003"
 COMMIT = b'{"type":"input_audio_buffer.commit"}'
 CLOSE = b'{"type":"session.close"}'
 
-_MAX_ROUNDS = 20
+MAX_ROUNDS = 20
 """The service keeps no more."""
 _NESTED_CODE = re.compile(r"codes=(\d+)")
 _NEVER_RETRY = ("InvalidSpeaker", "unknown escape character")
@@ -93,7 +93,7 @@ def dialog_context(history: Iterable[Message]) -> list[dict[str, str]]:
             entries[-1]["text"] += "\n" + message.text
         elif entries or role == "user":
             entries.append({"role": role, "text": message.text})
-    return entries[: len(entries) // 2 * 2][-2 * _MAX_ROUNDS :]
+    return entries[: len(entries) // 2 * 2][-2 * MAX_ROUNDS :]
 
 
 def speech(text: str) -> bytes:
@@ -106,6 +106,15 @@ def tool_results(results: Iterable[tuple[str, str]]) -> bytes:
         for call_id, text in results
     ]
     return orjson.dumps({"type": "conversation.item.create", "items": items})
+
+
+def item_update(item_id: str, text: str) -> bytes:
+    item = {"id": item_id, "content": [{"type": "input_text", "text": text}]}
+    return orjson.dumps({"type": "conversation.item.update", "items": [item]})
+
+
+def item_retrieve(item_id: str) -> bytes:
+    return orjson.dumps({"type": "conversation.item.retrieve", "items": [{"id": item_id}]})
 
 
 def string(event: dict[str, Any], key: str) -> str:
