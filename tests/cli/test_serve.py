@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from talkover.client import connect
-from talkover.errors import ProtocolError
+from talkover.errors import ConfigError, ProtocolError
 from talkover.testing import DuplexSimulator, Reply, Timing, Turn, tone
 from tests.calls import texts_of, to_the_close, until
 from tests.parrot import parrot
@@ -70,6 +70,19 @@ async def test_the_ports_open_only_once_the_engine_is_ready(serve):
     engine.start = load
     await serve(engine, **ports)
     assert (while_loading, open_ports()) == ([False, False], [True, True])
+
+
+async def test_a_port_taken_while_the_engine_loads_is_named_too(serve):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    async def load():
+        await serve(parrot(), port=port)
+
+    engine = parrot()
+    engine.start = load
+    with pytest.raises(ConfigError, match=rf"127.0.0.1:{port} \(host, port\)"):
+        await serve(engine, port=port)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["serve", "--help"]], ids=" ".join)

@@ -19,7 +19,7 @@ from talkover.server.characters import page_token
 from talkover.server.config import Settings
 from talkover.server.desk import TaskDesk, choose_agent, make_plan
 from talkover.server.engines import Engines
-from talkover.server.sockets import BACKLOG, Acceptor, Upgrade, bind
+from talkover.server.sockets import BACKLOG, Acceptor, Upgrade, bind, listen
 from talkover.server.store import Store
 from talkover.server.tools import open_tools
 from talkover.stream.line import Switchboard
@@ -97,9 +97,9 @@ class Gateway:
             stack.push_async_callback(self.calls.aclose)
 
             server = self._http_server()
-            await server.startup([http])
+            await server.startup([listen(http, "port")])
             stack.push_async_callback(server.shutdown)
-            stack.callback(Acceptor(tcp, self.calls.adopt_device).close)
+            stack.callback(Acceptor(listen(tcp, "tcp_port"), self.calls.adopt_device).close)
             self._stack = stack.pop_all()
         return self
 

@@ -33,20 +33,33 @@ def bind(host: str, port: int, setting: str) -> socket.socket:
     except OSError as error:
         if listener is not None:
             listener.close()
-        raise ConfigError(f"cannot listen on {host}:{port} (host, {setting}): {error.strerror}") from None
+        raise _unusable(host, port, setting, error) from None
     listener.setblocking(False)
     return listener
 
 
+def listen(listener: socket.socket, setting: str) -> socket.socket:
+    """Open a reserved port. A gateway that started meanwhile can have taken it."""
+    try:
+        listener.listen(BACKLOG)
+    except OSError as error:
+        host, port, *_ = listener.getsockname()
+        raise _unusable(host, port, setting, error) from None
+    return listener
+
+
+def _unusable(host: str, port: int, setting: str, error: OSError) -> ConfigError:
+    return ConfigError(f"cannot listen on {host}:{port} (host, {setting}): {error.strerror}")
+
+
 class Acceptor:
-    """Hands each TCP connection to `adopt`."""
+    """Hands each connection of a listening socket to `adopt`."""
 
     def __init__(self, listener: socket.socket, adopt: Callable[[socket.socket], None]) -> None:
         self._listener = listener
         self._adopt = adopt
         self._loop = asyncio.get_running_loop()
         self._retry: asyncio.TimerHandle | None = None
-        listener.listen(BACKLOG)
         self._watch()
 
     def close(self) -> None:
