@@ -80,6 +80,21 @@ async def test_a_tool_that_never_answers_fails_and_its_late_answer_is_harmless(s
     assert await so_far(call) == []
 
 
+async def test_a_cancelled_turns_tool_does_not_hold_up_the_next_turn(serve_duplex, place):
+    gateway, sim = await serve_duplex(Turn("Lamp", Reply(calls=[Call("lamp", id="c1")])), tool_timeout_s=600)
+    call, session = await place(gateway, mode="manual"), await sim.session()
+    await register(call, {"lamp": {}})
+    await call.send_audio(tone(0.1))
+    first = await call.end_turn()
+    call_id = json.loads((await next_tool_call(call)).payload)["data"]["call_id"]
+    await call.speak("Hi.")
+    assert await until(call) == [End(task=first)]
+    assert texts_of(await until(call)) == ["Hi."]
+    result = {"type": "result", "data": {"call_id": call_id, "result": "lit"}}
+    await call.connection.send(FrameType.MCP, json.dumps(result))
+    await session.until(lambda: session.tool_results == {"c1": '"lit"'})
+
+
 async def test_a_cascades_model_calls_a_device_tool_before_the_end_frame(serve, place, stack):
     server = await stack.enter_async_context(scripted(calls("volume"), says("Muted.")))
     call = await place(await serve(parrot(model=ChatModel(server.chat))), mode="manual", tools=[volume])

@@ -54,8 +54,8 @@ class DuplexConversation(RealtimeConversation):
         self._updated: asyncio.Event | None = None
         self._calls: FunctionCalls | None = None
         self._question: str | None = None
-        self._running = 0
-        """Batches of tool calls that are running."""
+        self._running: set[object] = set()
+        """Batches of tool calls that are running, and whose turn still stands."""
         self._reply_due = 0.0
         """Tool results have gone, and until this time the audio that they cause is awaited."""
         self._replying = False
@@ -65,7 +65,7 @@ class DuplexConversation(RealtimeConversation):
 
     @property
     def owes_reply(self) -> bool:
-        return self._running > 0 or time.monotonic() < self._reply_due
+        return bool(self._running) or time.monotonic() < self._reply_due
 
     @property
     def question(self) -> str | None:
@@ -77,6 +77,7 @@ class DuplexConversation(RealtimeConversation):
         self.send(wire.speech(text))
 
     def interrupt(self) -> None:
+        self._running.clear()
         self._abort(calls_too=True)
         super().interrupt()
 
@@ -210,16 +211,14 @@ class DuplexConversation(RealtimeConversation):
             except ProviderError:
                 self._malformed("a call_id again, with another function call")
         if results:
-            self._running += 1
-            self.line.spawn(self._answer(results, self.link.epoch))
+            self._running.add(self.line.spawn(self._answer(results, self.link.epoch)))
 
     async def _answer(self, results: dict[str, asyncio.Future[str]], epoch: int) -> None:
-        try:
-            await asyncio.wait(results.values())
-        finally:
-            self._running -= 1
+        await asyncio.wait(results.values())
+        wanted = (batch := asyncio.current_task()) in self._running
+        self._running.discard(batch)
         if epoch == self.link.epoch and self.is_up:
-            if not self._aborted:
+            if wanted and not self._aborted:
                 self._reply_due = time.monotonic() + self._config.response_timeout_ms / 1000
                 self.line.expect_reply()
             self.send(wire.tool_results((call_id, result.result()) for call_id, result in results.items()))
