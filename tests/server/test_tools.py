@@ -15,9 +15,9 @@ from talkover.errors import ConfigError
 from talkover.server.config import load_settings
 from talkover.testing import Call, Reply, Turn
 from tests.agent.mcp_server import over_http
-from tests.calls import new_token, texts_of, until
-from tests.engines.cascade.fakes import cascade
-from tests.engines.openai.server import calls, says, scripted
+from tests.calls import new_token, so_far, texts_of, until, until_true
+from tests.engines.cascade.fakes import Model, cascade
+from tests.engines.openai.server import DONE, calls, delta, says, scripted
 
 ROOT = Path(__file__).parents[2]
 
@@ -123,6 +123,61 @@ async def test_the_function_tools_example(results_of, monkeypatch):
 async def test_the_mcp_server_example(results_of, monkeypatch):
     monkeypatch.chdir(ROOT / "examples" / "mcp_server")
     assert await results_of(Call("shopping_add", {"item": "milk"})) == [{"result": ["milk"]}]
+
+
+async def test_the_ready_agent_example(stack, serve_duplex, speech, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples" / "ready_agent")
+    request = {"index": 0, "id": "1", "function": {"name": "isleap", "arguments": '{"year": 2100}'}}
+    server = await stack.enter_async_context(
+        scripted([delta(tool_calls=[request]), DONE], says("It is not."))
+    )
+    gateway, sim = await serve_duplex(Turn("Is 2100 a leap year?"), chat_agent={"url": server.url})
+    async with connect(gateway.tcp_url, await new_token(gateway), mode="manual") as call:
+        await call.send_audio(speech)
+        await call.end_turn()
+        assert texts_of(await until(call)) == ["It is not."]
+    _, question, _, result = (message["content"] for message in server.bodies[1]["messages"])
+    assert (server.bodies[1]["model"], question, result) == ("qwen3", "Is 2100 a leap year?", "false")
+    assert not sim.sessions[0].setup.session.tools
+
+
+async def test_a36_the_ready_agent_takes_a_delegation_with_tools_that_the_voice_model_never_sees(
+    stack, serve_duplex, speech
+):
+    def lamp(n: int):
+        return "lit"
+
+    port = await stack.enter_async_context(over_http())
+    script = [delta(content="Looking."), *calls("lamp")], says("The lamp is on.")
+    server = await stack.enter_async_context(scripted(*script))
+    gateway, sim = await serve_duplex(
+        Turn(
+            "Light, please", Reply(calls=[Call("realtime_delegation", {"input": "Light it"})], then="On it.")
+        ),
+        interaction_mode="frontend-agent",
+        chat_agent={"url": server.url},
+        mcp={"sums": {"url": f"http://127.0.0.1:{port}/mcp", "tools": ["add"]}},
+    )
+    async with connect(gateway.tcp_url, await new_token(gateway), tools=[lamp]) as call:
+        await call.send_audio(speech + bytes(32_000))
+        events = await until_true(call, lambda events: len(texts_of(events)) == 2)
+    assert texts_of(events) == ["On it.", "The lamp is on."]
+    assert [tool["function"]["name"] for tool in server.bodies[0]["tools"]] == ["sums_add", "lamp"]
+    assert server.bodies[1]["messages"][-1]["content"] == '{"success":true,"data":"lit"}'
+    offered = {tool["name"] for tool in sim.sessions[0].setup.session.tools}
+    assert offered == {"realtime_delegation", "send_task_message", "cancel_task"}
+
+
+async def test_a_device_is_not_called_outside_a_turn(serve, caplog):
+    def lamp(): ...
+
+    gateway = await serve(cascade(model=(model := Model("Yes."))))
+    async with connect(gateway.tcp_url, await new_token(gateway), mode="manual", tools=[lamp]) as call:
+        await call.send_text("Go")
+        await until(call)
+        await so_far(call)
+        assert "cannot be called now" in await model.briefs[-1].tools.call("lamp", "")
+    assert "raised" not in caplog.text
 
 
 def test_the_manuals_settings_load(tmp_path):

@@ -6,7 +6,7 @@ from typing import Literal
 import orjson
 
 from talkover import frames
-from talkover.errors import InputError
+from talkover.errors import InputError, ToolError
 from talkover.frames import CONNECTION_TASK, DUPLEX_TASK, FrameType
 from talkover.fronts.base import FrontCall, Host
 from talkover.fronts.device.auth import Auth, parse_auth
@@ -169,7 +169,7 @@ class DeviceCall(FrontCall):
         if turn is None and session and session.liaison and session.liaison.job:
             turn = CONNECTION_TASK  # a task works on between turns
         if turn is None:
-            raise InputError("the user has moved on, so the device cannot be called now")
+            raise ToolError("the user has moved on, so the device cannot be called now")
         self.line.send(FrameType.MCP, turn, payload)
 
     def _status(self, task: bytes, text: str) -> None:
