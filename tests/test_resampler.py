@@ -64,10 +64,10 @@ def test_f3_odd_bytes_are_carried_over_but_not_into_the_next_reply():
         assert out == convert(pcm)
 
 
-@pytest.mark.parametrize("rate", [0, -16000, 96000, 2**40])
+@pytest.mark.parametrize("rate", [0, -16000, 383_999, 400_000, 2**40])
 def test_an_unsupported_rate_is_named(rate):
     for rates in ((rate, 16000), (16000, rate)):
-        with pytest.raises(InputError, match=f"rate {rate} Hz.*8000, 11025"):
+        with pytest.raises(InputError, match=f"rate {rate} Hz.*4000 to 48000"):
             Resampler(*rates)
 
 

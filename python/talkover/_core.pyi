@@ -5,6 +5,7 @@ from socket import socket
 from typing import Any, Literal, Self, TypeAlias, final, overload
 
 import numpy as np
+from _typeshed import HasFileno
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
@@ -84,6 +85,35 @@ class OpusDecoder:
     @property
     def concealed(self) -> int:
         """Corrupt packets so far."""
+
+def opus_microseconds(packet: bytes, /) -> int:
+    """How long a bare Opus packet plays."""
+
+@final
+class MediaDecoder:
+    """Chunks to mono PCM16 at `rate`."""
+
+    @staticmethod
+    def pcm(channels: int, from_rate: int, rate: int) -> MediaDecoder: ...
+    @staticmethod
+    def opus(rate: int) -> MediaDecoder: ...
+    @staticmethod
+    def container(rate: int) -> MediaDecoder: ...
+    def decode(self, data: _Bytes, /, last: bool = False) -> bytes: ...
+
+@final
+class MediaReader:
+    """An open file or pipe to mono PCM16 at `rate`. It reads through a copy of the descriptor."""
+
+    def __new__(cls, file: HasFileno, rate: int) -> Self: ...
+    def read(self, samples: int, /) -> bytes:
+        """At least this many samples, or all that remain. An error comes after the audio before it."""
+
+@final
+class OggWriter:
+    def __new__(cls) -> Self: ...
+    def write(self, packets: list[bytes], /, samples: int | None = None) -> bytes:
+        """Pages of `OpusEncoder`'s bare packets. `samples`, the length of all the sound, ends the stream."""
 
 def run_load(plan: str, report: Callable[[str], None]) -> str:
     """Run a JSON load plan without the GIL and return JSON results. `report` gets JSON progress."""

@@ -1,39 +1,117 @@
-"""Audio files, as 16 kHz mono PCM16."""
+"""Audio files and pipes, read and written as mono 16-bit PCM in flat memory."""
 
-from pathlib import Path
+import os
+import stat
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO, Self
 
-import numpy as np
-import soundfile
-from numpy.typing import NDArray
-
-from talkover._core import Resampler
+from talkover._core import MediaReader
 from talkover.errors import InputError
+from talkover.stream.media import AudioEncoder
 
-RATE = 16_000
-# Hz. The resampler goes no higher, so studio rates are halved until they fit.
-MAX_RATE = 48_000
+Name = str | os.PathLike[str]
+
+STANDARD = "-"
+"""The name of standard input or output."""
+# What a WAV header says of a length that is not known, or does not fit.
+_UNKNOWN = 0xFFFF_FFFF
 
 
-def read_audio(path: Path) -> bytes:
-    """Any file that libsndfile reads, mixed down and resampled."""
+@contextmanager
+def _failing_to(action: str) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            channels, rate = soundfile.read(file.fileno(), dtype="float32", always_2d=True, closefd=False)
-        if not len(channels):
-            raise InputError("it holds no audio")
-        samples = np.nan_to_num(channels.mean(axis=1))
-        while rate > MAX_RATE and rate % 2 == 0:
-            samples, rate = _resample(samples, MAX_RATE, MAX_RATE // 2), rate // 2
-        samples = _resample(samples, rate, RATE)
-    except (OSError, soundfile.LibsndfileError, InputError) as error:
-        raise InputError(f"cannot read {path}: {cause(error)}") from error
-    return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes()
+        yield
+    except BrokenPipeError:
+        raise
+    except (OSError, InputError) as error:
+        raise InputError(f"cannot {action}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _resample(samples: NDArray[np.float32], from_rate: int, to_rate: int) -> NDArray[np.float32]:
-    resampler = Resampler(from_rate, to_rate)
-    return np.concatenate([resampler.process(samples), resampler.flush()])
+class AudioFile:
+    """A recording in any format that `docs/shell.md` lists, mixed down and resampled to `rate`.
+
+    Opening and reading block, without the GIL. Whatever is wrong with the file raises `InputError`,
+    after the audio that came before the fault.
+    """
+
+    def __init__(self, path: Name, rate: int = 16_000) -> None:
+        piped = os.fspath(path) == STANDARD
+        self.name = "standard input" if piped else os.fspath(path)
+        self.rate = rate
+        self.samples = 0
+        """How many have been read."""
+        with _failing_to(f"read {self.name}"), ExitStack() as stack:
+            source = sys.stdin.fileno() if piped else path
+            self._file = stack.enter_context(open(source, "rb", buffering=0, closefd=not piped))
+            self._reader = MediaReader(self._file, rate)
+            stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+        del self._reader
+
+    def read(self, seconds: float = 1.0) -> bytes:
+        """The next audio, of about this length or a little more. Empty at the end."""
+        with _failing_to(f"read {self.name}"):
+            pcm = self._reader.read(max(1, round(seconds * self.rate)))
+            self.samples += len(pcm) // 2
+            if not self.samples:
+                raise InputError("it holds no audio")
+        return pcm
+
+    @property
+    def fraction(self) -> float | None:
+        """How much of the file has been read, or None for a pipe."""
+        status = os.fstat(self._file.fileno())
+        return self._file.tell() / status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
-def cause(error: Exception) -> object:
-    return getattr(error, "strerror", None) or getattr(error, "error_string", error)
+def read_audio(path: Name, rate: int = 16_000) -> bytes:
+    """All of an `AudioFile`."""
+    with AudioFile(path, rate) as file:
+        return b"".join(iter(file.read, b""))
+
+
+@contextmanager
+def write_audio(path: Name, rate: int = 16_000) -> Iterator[Callable[[bytes], None]]:
+    """A function that appends PCM to a .wav, .ogg, .opus or .pcm file, or as WAV to standard output."""
+    piped = os.fspath(path) == STANDARD
+    action = f"write {'standard output' if piped else os.fspath(path)}"
+    suffix = ".wav" if piped else os.path.splitext(path)[1].lower()
+    with ExitStack() as stack:
+        with _failing_to(action):
+            if suffix not in (".wav", ".ogg", ".opus", ".pcm"):
+                raise InputError("its name must end in an audio format: .wav, .ogg, .opus or .pcm")
+            file = sys.stdout.buffer if piped else stack.enter_context(open(path, "wb"))
+        ogg = AudioEncoder("audio/ogg", rate) if suffix in (".ogg", ".opus") else None
+
+        def write(data: bytes, last: bool = False) -> None:
+            with _failing_to(action):
+                file.write(b"".join(ogg.encode(data, last=last)) if ogg else data)
+                file.flush()
+
+        if suffix == ".wav":
+            write(_wav_header(rate, _UNKNOWN))
+            if not piped and file.seekable():
+                stack.callback(_mend_header, file, rate)
+        stack.callback(write, b"", last=True)
+        yield write
+
+
+def _wav_header(rate: int, size: int) -> bytes:
+    """`wave` cannot write an unknown size, which a pipe needs and which keeps a killed run readable."""
+    riff, data = min(size + 36, _UNKNOWN), min(size, _UNKNOWN)
+    layout = struct.pack("<HHIIHH", 1, 1, rate, rate * 2, 2, 16)
+    return struct.pack("<4sI8sI16s4sI", b"RIFF", riff, b"WAVEfmt ", len(layout), layout, b"data", data)
+
+
+def _mend_header(file: BinaryIO, rate: int) -> None:
+    size = file.tell() - len(_wav_header(rate, 0))
+    file.seek(0)
+    file.write(_wav_header(rate, size))

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 mod call;
 mod frame;
 mod load;
+mod media;
 mod opus;
 mod pacing;
 mod pcm;
@@ -17,6 +18,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     call::register(module)?;
     frame::register(module)?;
     load::register(module)?;
+    media::register(module)?;
     opus::register(module)?;
     pacing::register(module)?;
     resample::register(module)?;

@@ -86,7 +86,7 @@ impl OpusDecoder {
 }
 
 /// PyO3 has already made the borrow exclusive, so the lock is never taken.
-fn own<T>(mutex: &mut Mutex<T>) -> &mut T {
+pub fn own<T>(mutex: &mut Mutex<T>) -> &mut T {
     mutex.get_mut().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -87,7 +87,7 @@ impl Resampler {
     }
 }
 
-fn input_error(error: impl ToString) -> PyErr {
+pub fn input_error(error: impl ToString) -> PyErr {
     InputError::new_err(error.to_string())
 }
 

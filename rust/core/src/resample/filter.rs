@@ -1,12 +1,19 @@
 //! The low-pass filter, and its coefficients laid out for one pair of rates.
 
+use std::collections::BTreeMap;
 use std::f64::consts::TAU;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{RATES, UnsupportedRate};
 
 /// Outputs computed side by side: one AVX-512 vector, two of AVX2, four of NEON.
 pub const LANES: usize = 16;
+
+/// Weights in the largest table (16 MB): enough for any two rates up to 48 kHz.
+const MAX_WEIGHTS: usize = 4 << 20;
+/// Tables stay for later streams up to this size (512 kB) and count, which cover the common rates.
+const MAX_KEPT_WEIGHTS: usize = 128 << 10;
+const MAX_KEPT_TABLES: usize = 128;
 
 /// Filter length in samples of the lower rate: the shortest that keeps 3 dB of stop band in hand.
 const LENGTH: usize = 54;
@@ -61,16 +68,28 @@ pub struct Table {
 }
 
 impl Table {
-    /// The table that all streams of these rates share, or `None` if the rates are equal.
-    pub fn shared(from: u32, to: u32) -> Result<Option<&'static Self>, UnsupportedRate> {
-        static TABLES: [[OnceLock<Table>; RATES.len()]; RATES.len()] =
-            [const { [const { OnceLock::new() }; RATES.len()] }; RATES.len()];
-        let index = |rate| RATES.iter().position(|&known| known == rate).ok_or(UnsupportedRate(rate.into()));
-        let slot = &TABLES[index(from)?][index(to)?];
-        Ok((from != to).then(|| slot.get_or_init(|| Self::new(from as usize, to as usize))))
+    /// The table for these rates, or `None` if they are equal. Streams share the usual ones.
+    pub fn shared(from: u32, to: u32) -> Result<Option<Arc<Self>>, UnsupportedRate> {
+        static KEPT: Mutex<BTreeMap<(u32, u32), Arc<Table>>> = Mutex::new(BTreeMap::new());
+        let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(rate) = [from, to].into_iter().find(|rate| !RATES.contains(rate)) {
+            return Err(UnsupportedRate(rate.into()));
+        }
+        if from == to {
+            return Ok(None);
+        }
+        if let Some(table) = kept().get(&(from, to)) {
+            return Ok(Some(table.clone()));
+        }
+        let table = Self::new(from as usize, to as usize).ok_or(UnsupportedRate(from.max(to).into()))?;
+        let (table, mut kept) = (Arc::new(table), kept());
+        if table.outputs * table.span <= MAX_KEPT_WEIGHTS && kept.len() < MAX_KEPT_TABLES {
+            kept.insert((from, to), table.clone());
+        }
+        Ok(Some(table))
     }
 
-    fn new(from: usize, to: usize) -> Self {
+    fn new(from: usize, to: usize) -> Option<Self> {
         let shortest = (1..to).find(|n| (n * from).is_multiple_of(to)).unwrap_or(to);
         // A short period is repeated until it fills whole groups. In a long one, the last two overlap.
         let whole_groups = (1..LANES).map(|n| n * shortest).find(|n| n.is_multiple_of(LANES));
@@ -78,6 +97,9 @@ impl Table {
         let lower = from.min(to);
         let reach = (LENGTH / 2 * from).div_ceil(lower);
         let span = 2 * reach + ((LANES - 1) * from).div_ceil(to);
+        if outputs * span > MAX_WEIGHTS {
+            return None;
+        }
         let weight = |input: isize, output: usize| {
             let distance = input as f64 * to as f64 - (output * from) as f64;
             let t = distance * lower as f64 / (from as f64 * to as f64);
@@ -90,6 +112,6 @@ impl Table {
             Group { output, input, weights: (input..).take(span).map(row).collect() }
         };
         let groups = (0..outputs).step_by(LANES).map(group).collect();
-        Self { inputs: outputs * from / to, outputs, reach, span, groups }
+        Some(Self { inputs: outputs * from / to, outputs, reach, span, groups })
     }
 }

@@ -10,6 +10,7 @@ mod stream;
 mod tests;
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use filter::Table;
 use kernel::Kernel;
@@ -18,16 +19,16 @@ pub use sample::Output;
 use stream::Stream;
 
 /// The rates that can be converted, in Hz.
-pub const RATES: [u32; 8] = [8_000, 11_025, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000];
+const RATES: RangeInclusive<u32> = 4_000..=384_000;
 
-/// A rate that is not one of [`RATES`].
+/// A rate out of range, or a high one so odd that its filter would not fit in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UnsupportedRate(pub i64);
 
 impl fmt::Display for UnsupportedRate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rates = RATES.map(|rate| rate.to_string()).join(", ");
-        write!(f, "unsupported sample rate {} Hz; the rates are {rates}", self.0)
+        let (rate, low, high) = (self.0, RATES.start(), RATES.end());
+        write!(f, "unsupported sample rate {rate} Hz; use {low} to 48000, or a multiple of 100 up to {high}")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::filter::{LANES, Table, Weights};
 use super::kernel::{Kernel, Sums, Work};
@@ -23,7 +24,7 @@ thread_local! {
 }
 
 pub struct Stream {
-    pub table: &'static Table,
+    pub table: Arc<Table>,
     kernel: Kernel,
     /// The latest `2 * reach` inputs.
     history: Box<[f32]>,
@@ -33,8 +34,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(table: &'static Table, kernel: Kernel) -> Self {
-        Self { table, kernel, history: vec![0.0; 2 * table.reach].into(), taken: 0, given: 0 }
+    pub fn new(table: Arc<Table>, kernel: Kernel) -> Self {
+        Self { history: vec![0.0; 2 * table.reach].into(), table, kernel, taken: 0, given: 0 }
     }
 
     pub fn process<I: Input, O: Output>(&mut self, input: &[I], out: &mut Vec<O>) {
@@ -76,7 +77,7 @@ impl<I: Input, O: Output> Work for Block<'_, I, O> {
     #[inline(always)]
     unsafe fn run<S: Sums, const TILE: usize>(self) {
         let Self { stream, scratch, input, end, out } = self;
-        let table = stream.table;
+        let table = &*stream.table;
         // The scratch input starts this far before the period, so that every group lies inside it.
         let lead = stream.history.len();
         let fresh = lead + stream.taken..lead + stream.taken + input.len();

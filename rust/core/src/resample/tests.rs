@@ -3,7 +3,9 @@ use std::f64::consts::TAU;
 use super::*;
 
 fn pairs() -> impl Iterator<Item = (u32, u32)> {
-    RATES.into_iter().flat_map(|from| RATES.map(|to| (from, to)))
+    const COMMON: [u32; 8] = [8_000, 11_025, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000];
+    let rare = [4_000, 11_127, 12_000, 37_800, 88_200, 96_000, 192_000].map(|from| (from, 16_000));
+    COMMON.into_iter().flat_map(|from| COMMON.map(|to| (from, to))).chain(rare)
 }
 
 fn noise(length: usize) -> Vec<i16> {
@@ -134,9 +136,9 @@ fn streams_on_one_thread_do_not_leak_into_each_other() {
 
 #[test]
 fn an_unsupported_rate_is_named_beside_the_supported_ones() {
-    for (from, to) in [(96_000, 16_000), (16_000, 96_000), (96_000, 96_000)] {
+    for (from, to) in [(960_000, 16_000), (16_000, 960_000), (960_000, 960_000)] {
         let message = Resampler::new(from, to).err().unwrap().to_string();
-        assert!(message.contains("96000") && message.contains("8000, 11025"), "{message}");
+        assert!(message.contains("960000") && message.contains("4000 to 48000"), "{message}");
     }
 }
 

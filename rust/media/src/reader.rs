@@ -1,0 +1,67 @@
+//! Audio in any known format, pulled from a file or a pipe.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use symphonia::core::io::{
+    MediaSource, MediaSourceStream, MediaSourceStreamOptions, ReadBytes, ReadOnlySource, SeekBuffered,
+};
+
+use crate::container::Container;
+use crate::wav::{Opened, Wav};
+use crate::{Error, Result};
+
+/// The bytes decide the format, not a name or a MIME type.
+pub struct Reader(Format);
+
+enum Format {
+    Wav(Box<Wav<'static>>),
+    Container(Box<Container<'static>>),
+}
+
+impl Reader {
+    /// Only MP4, whose index may come last, is read out of order. Given a source that can seek,
+    /// symphonia guesses an MP3's length from its first frames and drops what lies beyond.
+    pub fn from_file(file: File, rate: u32) -> Result<Self> {
+        let mut kind = [0; 4];
+        if file.read_exact_at(&mut kind, 4).is_ok() && &kind == b"ftyp" {
+            Self::open(Box::new(file), rate)
+        } else {
+            Self::open(Box::new(ReadOnlySource::new(file)), rate)
+        }
+    }
+
+    /// Reads the header. Audio will come out as mono at `rate`.
+    pub(crate) fn open(source: Box<dyn MediaSource>, rate: u32) -> Result<Self> {
+        let mut source = MediaSourceStream::new(source, MediaSourceStreamOptions::default());
+        let mut head = [0; 12];
+        match source.read_buf_exact(&mut head).map_err(Error::from) {
+            Err(Error::Cut) if source.pos() == 0 => return Err(Error::Empty),
+            Err(Error::Cut) => return Err(Error::NotAudio),
+            other => other?,
+        }
+        if matches!(&head[..4], b"RIFF" | b"RF64") && head.ends_with(b"WAVE") {
+            match Wav::open(source, rate)? {
+                Opened::Plain(wav) => return Ok(Self(Format::Wav(wav))),
+                Opened::Compressed(returned) => source = returned,
+            }
+        }
+        source.seek_buffered(0);
+        Ok(Self(Format::Container(Box::new(Container::open(source, rate)?))))
+    }
+
+    /// Appends a little audio, and says whether more may follow. The end, or an error, brings the tail.
+    pub fn read(&mut self, out: &mut Vec<i16>) -> Result<bool> {
+        let more = match &mut self.0 {
+            Format::Wav(wav) => wav.read(out),
+            Format::Container(container) => container.read(out),
+        };
+        if !matches!(more, Ok(true)) {
+            match &mut self.0 {
+                Format::Wav(wav) => wav.flush(out),
+                Format::Container(container) => container.flush(out),
+            }
+        }
+        more
+    }
+}
