@@ -144,22 +144,23 @@ async def test_vad_with_echo_cancellation_listens_during_the_reply_until_speech_
 
 
 @pytest.mark.parametrize("engine", ["cascade", "duplex"])
-@pytest.mark.parametrize("client", ["at once", "after the reply", "streams on"])
-async def test_vad_answers_each_turn_however_the_next_is_opened(
-    serve, serve_duplex, place, speech, engine, client
-):
-    turn = Turn("Hi.", Reply("Hi.", seconds=0.1))
-    gateway = await serve(parrot("Hi.")) if engine == "cascade" else (await serve_duplex(turn, turn))[0]
-    call = await place(gateway, mode="vad")
-    task = await call.start_turn()
-    for _ in range(2):
-        await call.send_audio(speech[:16_000] + silence(0.8))
-        if client == "streams on":
-            await call.connection.send(FrameType.AUDIO, speech, task=task)
-        following = await call.start_turn() if client == "at once" else None
-        events = [event for event in await until(call) if event.task == task]
-        assert shape(events)[-4:] == [Prompt, Text, Audio, End]
-        task = following or await call.start_turn()
+async def test_vad_answers_each_turn_however_the_next_is_opened(serve, serve_duplex, place, speech, engine):
+    script = [Turn("Hi.", Reply("Hi.", seconds=0.1))] * 6
+    gateway = await serve(parrot("Hi.")) if engine == "cascade" else (await serve_duplex(*script))[0]
+
+    async def converse(client):
+        call = await place(gateway, mode="vad")
+        task = await call.start_turn()
+        for _ in range(2):
+            await call.send_audio(speech[:16_000] + silence(0.8))
+            if client == "streams on":
+                await call.connection.send(FrameType.AUDIO, speech, task=task)
+            following = await call.start_turn() if client == "at once" else None
+            events = [event for event in await until(call) if event.task == task]
+            assert shape(events)[-4:] == [Prompt, Text, Audio, End], client
+            task = following or await call.start_turn()
+
+    await asyncio.gather(*map(converse, ["at once", "after the reply", "streams on"]))
 
 
 @pytest.mark.parametrize("interrupt", [True, False])
