@@ -1,5 +1,6 @@
 """Tools from the settings, on real calls."""
 
+import asyncio
 import json
 import os
 import re
@@ -9,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from talkover.client import connect
+from talkover.client import ToolCall, connect
 from talkover.engines.cascade import ChatModel
 from talkover.errors import ConfigError
 from talkover.server.config import load_settings
 from talkover.testing import Call, Reply, Turn
 from tests.agent.mcp_server import over_http
-from tests.calls import new_token, so_far, texts_of, until, until_true
-from tests.engines.cascade.fakes import Model, cascade
+from tests.calls import eventually, new_token, so_far, texts_of, until, until_true
+from tests.engines.cascade.fakes import Model, cascade, forever
 from tests.engines.openai.server import DONE, calls, delta, says, scripted
 
 ROOT = Path(__file__).parents[2]
@@ -178,6 +179,19 @@ async def test_a_device_is_not_called_outside_a_turn(serve, caplog):
         await so_far(call)
         assert "cannot be called now" in await model.briefs[-1].tools.call("lamp", "")
     assert "raised" not in caplog.text
+
+
+async def test_a_call_of_a_device_that_hangs_up_fails_without_waiting_for_its_time_out(serve):
+    async def lamp():
+        await asyncio.Event().wait()
+
+    gateway = await serve(cascade(model=(model := Model(forever))), tool_timeout_s=600)
+    async with connect(gateway.tcp_url, await new_token(gateway), mode="manual", tools=[lamp]) as call:
+        await call.send_text("Go")
+        await eventually(lambda: model.running)
+        result = asyncio.create_task(model.briefs[-1].tools.call("lamp", ""))
+        await until(call, ToolCall)
+    assert "hung up" in await asyncio.wait_for(result, 20)
 
 
 def test_the_manuals_settings_load(tmp_path):

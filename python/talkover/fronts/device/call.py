@@ -163,6 +163,11 @@ class DeviceCall(FrontCall):
         # Clients take any STATUS with this word in it for a successful AUTH.
         self.failed(CONNECTION_TASK, reason.replace("NPCID", "npcid"))
 
+    async def _close(self) -> None:
+        if self._tools is not None:
+            self._tools.abandon()
+        await super()._close()
+
     def _call_tool(self, payload: bytes) -> None:
         session = self.session
         turn = session.turn if session else None

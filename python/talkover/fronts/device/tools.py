@@ -10,7 +10,7 @@ import orjson
 
 from talkover.agent.toolkit import MAX_TOOLS, Tool
 from talkover.engines.base import ToolSpec
-from talkover.errors import InputError
+from talkover.errors import InputError, ToolError
 
 
 class DeviceTools:
@@ -40,6 +40,12 @@ class DeviceTools:
         raise InputError(
             "MCP needs a register with data.services, or a result with data.call_id and data.result"
         )
+
+    def abandon(self) -> None:
+        """The device is gone. A task that outlives it should not wait for its answers."""
+        for answer in self._pending.values():
+            if not answer.done():
+                answer.set_exception(ToolError("the device hung up before it answered"))
 
     def _tool(self, name: str, service: Any) -> Tool:
         if isinstance(service, dict) and name:
