@@ -151,6 +151,8 @@ def _from_file(path: Path | None) -> Iterator[_Entry]:
     # The same file must name the same database from whichever folder a command runs.
     if isinstance(folder := document.get("data_dir"), str):
         document["data_dir"] = path.parent / os.path.expanduser(folder)
+    if isinstance(tasks := document.get("tasks"), dict) and isinstance(tasks.get("trigger_audio_path"), str):
+        tasks["trigger_audio_path"] = path.parent / os.path.expanduser(tasks["trigger_audio_path"])
     for name, value in document.items():
         yield from _leaves((name,), value, str(path))
 

@@ -29,6 +29,9 @@ class Gateway:
     def on_image(self, npcid, jpeg):
         self.events.append(("image", npcid, jpeg))
 
+    def on_push(self, npcid):
+        self.events.append(("push", npcid))
+
     def on_deleted(self, npcid):
         self.events.append(("deleted", npcid))
 

@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from talkover.engines.base import Tools, ToolSpec
-from talkover.engines.cascade.call import Call
+from talkover.engines.base import ToolSpec
+from talkover.engines.cascade.call import Call, Deed
 from talkover.engines.cascade.flow import only, route_id
 from talkover.errors import ProviderError, TalkoverError
 from talkover.stream.chunk import INTERRUPTED, TEXT, Chunk, pcm_rate
@@ -23,15 +23,18 @@ MAX_REPLY = 20_000
 class _HeldTools:
     """A reply to words that may not be the user's last must not act."""
 
-    tools: Tools
+    owner: Call
     released: asyncio.Event
+    deeds: list[Deed] = field(default_factory=list)
 
     def specs(self) -> Sequence[ToolSpec]:
-        return self.tools.specs()
+        return self.owner.brief.tools.specs()
 
     async def call(self, name: str, arguments: str) -> str:
         await self.released.wait()
-        return await self.tools.call(name, arguments)
+        work = self.owner.spawn(self.owner.brief.tools.call(name, arguments))
+        self.deeds.append(Deed(name, arguments, work))
+        return await asyncio.shield(work)
 
 
 class Reply:
@@ -45,8 +48,8 @@ class Reply:
         self._text = text
         self._verbatim = verbatim
         self._released = asyncio.Event()
-        history = [replace(message) for message in call.brief.history]
-        self._brief = replace(call.brief, history=history, tools=_HeldTools(call.brief.tools, self._released))
+        self._tools = _HeldTools(call, self._released)
+        self._brief = replace(call.brief, history=call.history(), tools=self._tools)
         self._image = call.brief.image()
         self._route = route_id()
         self._task: asyncio.Task[None] | None = None
@@ -57,7 +60,7 @@ class Reply:
     def answers(self, text: str) -> bool:
         """Whether a new reply to `text` would start from the same facts."""
         brief = self._call.brief
-        return (text, list(brief.history), brief.image()) == (self._text, self._brief.history, self._image)
+        return (text, self._call.history(), brief.image()) == (self._text, self._brief.history, self._image)
 
     def start(self) -> None:
         self._task = self._task or self._call.spawn(self._run())
@@ -78,6 +81,7 @@ class Reply:
         """Stop it with an EOS."""
         if not self._ended:
             self.discard()
+            self._call.deeds.extend(self._tools.deeds)
             self._call.listener.on_chunk(Chunk(self._route, "model", "assistant", eos=True, error=error))
 
     async def _run(self) -> None:

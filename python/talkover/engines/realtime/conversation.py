@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from talkover._core import Ended
-from talkover.engines.base import Brief, Conversation, Listener
+from talkover.engines.base import Brief, Conversation, Listener, Message
 from talkover.engines.realtime.responses import Responses
 from talkover.errors import ProviderError, TalkoverError
 from talkover.stream.line import Alarm, Line
@@ -76,7 +76,7 @@ class RealtimeConversation(Conversation):
 
     @abstractmethod
     async def dial(self) -> None:
-        """Open `link` and ask for a session, with the history as it is now. `acknowledge` must follow."""
+        """Open `link` and ask for a session, with `history` as it is now. `acknowledge` must follow."""
 
     @abstractmethod
     def translate(self, segment: int, text: bytes) -> None:
@@ -103,6 +103,11 @@ class RealtimeConversation(Conversation):
     def namespace(self) -> str:
         """Goes before the provider's ids, so that no connection repeats one of another."""
         return f"{self.brief.call_id}.{self.link.epoch}"
+
+    @property
+    def history(self) -> list[Message]:
+        """For a new session. A reply that came whole plays on through a redial, so it counts."""
+        return [*self.brief.history, *self.responses.playing()]
 
     def acknowledge(self) -> None:
         """The provider has confirmed the opening or the closing of its session."""

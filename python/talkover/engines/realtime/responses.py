@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from talkover._core import Ended
-from talkover.engines.base import Listener
+from talkover.engines.base import Listener, Message
 from talkover.errors import ProviderError
 from talkover.stream.chunk import INTERRUPTED, TEXT, Chunk
 
@@ -36,6 +36,10 @@ class Responses:
     def __bool__(self) -> bool:
         """Some reply is arriving or playing."""
         return bool(self._open)
+
+    def playing(self) -> list[Message]:
+        """The replies that will enter the history only when playout is through with them."""
+        return [Message("model", response.text) for response in self._open.values() if response.text.strip()]
 
     def announce(self, segment: int, raw_id: str | None) -> _Response:
         if (response := self._open.get(segment)) is None:

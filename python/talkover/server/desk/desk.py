@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 BEAT_S = 0.5
 """Between looks at the store, each one query for the whole gateway. With no call and no task it rests."""
+_COMMIT_S = 2.0
+"""How long a result waits for its commit, before it is spoken all the same."""
 _MAX_NEWCOMERS = 2000
 """Characters in one query, well within what a database takes as parameters."""
 
@@ -83,6 +85,8 @@ class TaskDesk:
         assert self._agent is not None
         if task.id not in self._ledger.held:
             self._enter(task)
+        if session not in self._sessions.get(task.npcid, ()):
+            session = None  # It hung up while the task was being stored.
         job = Job(task, self.plan.config, self._on_end)
         self._jobs.setdefault(task.npcid, {})[job] = session
         if session is not None:
@@ -144,8 +148,8 @@ class TaskDesk:
             self._settle(job)
 
     async def _commit_and_settle(self, job: Job) -> None:
-        with suppress(StoreError):  # The beat reports it, and tries again.
-            await self._ledger.flush()
+        with suppress(Exception):  # The beat reports it, and tries again.
+            await asyncio.wait_for(self._ledger.flush(), _COMMIT_S)
         self._settle(job)
 
     def _settle(self, job: Job) -> None:
@@ -180,7 +184,7 @@ class TaskDesk:
                 await self._ledger.flush()
                 await self._collect()
                 failing = False
-            except StoreError as error:
+            except Exception as error:  # While it connects, a driver lets its own errors through.
                 if not failing:
                     logger.warning("task results and pushes wait: %s", error)
                 failing = True
@@ -199,7 +203,7 @@ class TaskDesk:
         try:
             owed = await self._tasks.owed(newcomers) & self._sessions.keys()
             claimed = await self._tasks.claim(owed) if owed else []
-        except StoreError:
+        except Exception:
             self._newcomers.update(newcomers)
             raise
         for errand in claimed:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 TRIES = 2
 """At a delivery whose audio does not start."""
+_LEAD_IN = 6400
+"""Samples: the 0.4 s of silence that open a model's reply. Speech held back by a trigger often cuts there."""
 _STOCK = TaskConfig()
 
 
@@ -113,6 +115,7 @@ class Deliveries:
         if asked and question:
             conversation.ask(f"{with_results(question.text, question.tasks.values())}\n\n{TRIGGER_WORDS}")
         elif triggered:
+            attempt.lead_in = _LEAD_IN
             await self._play_trigger()
         else:
             conversation.say("\n".join(pending.speech for pending in batch))

@@ -24,11 +24,13 @@ class Attempt:
     interruptions: int
     replies: list[Reply] = field(default_factory=list)
     """More than one if the provider took a pause in the trigger for its end."""
+    lead_in: int = 0
+    """Samples at the head of a reply that do not count as heard if it is cut there."""
 
     @property
     def heard(self) -> bool:
         """Known once it is over."""
-        return any(reply.sent for reply in self.replies)
+        return any((reply.sent or 0) > (self.lead_in if reply.retired else 0) for reply in self.replies)
 
     @property
     def over(self) -> bool:

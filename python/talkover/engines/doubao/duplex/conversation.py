@@ -108,7 +108,7 @@ class DuplexConversation(RealtimeConversation):
         open_link = partial(self.link.open, self._endpoint, self._dialect, log_id_header=wire.LOG_ID_HEADER)
         await self._credentials.open(open_link)
         self._offered = self.brief.tools.specs()
-        self.line.tell(wire.session("session.create", self._config, self.brief, self._offered))
+        self.line.tell(wire.session("session.create", self._config, self.brief, self._offered, self.history))
 
     def goodbye(self) -> bytes:
         return wire.CLOSE

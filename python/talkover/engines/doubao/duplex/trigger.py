@@ -23,6 +23,7 @@ class Trigger:
         self._config = config
         self._on_error = on_error
         self._alarm = Alarm(line)
+        self._on_overflow = line.on_overflow
         self._hidden: deque[str] = deque(maxlen=_HIDDEN_IDS)
         self._over = asyncio.Event()
         self._uploading = self._claiming = self._seen = False
@@ -35,6 +36,7 @@ class Trigger:
         self._seen, self._open = False, None
         self._over.clear()
         self._line.on_injected = self._on_injected
+        self._line.on_overflow = lambda: None  # told once, with its size, when the upload is over
         self._line.allow_barge_in(False)
         self._line.inject(recording, wire.COMMIT, capacity, self._config.end_smooth_window_ms)
         await self._over.wait()
@@ -61,12 +63,12 @@ class Trigger:
     def end(self) -> None:
         """Nothing more is awaited."""
         self._stop_claiming()
-        self._uploading = False
+        self._uploading, self._line.on_overflow = False, self._on_overflow
         self._alarm.clear()
         self._over.set()
 
     def _on_injected(self, dropped: int) -> None:
-        self._uploading = False
+        self._uploading, self._line.on_overflow = False, self._on_overflow
         if dropped:
             self._on_error(ProviderError(f"{dropped // 32} ms of speech were lost while a trigger played"))
         if self._seen:

@@ -52,10 +52,12 @@ def dialect(config: DuplexConfig) -> Dialect:
     )
 
 
-def session(kind: str, config: DuplexConfig, brief: Brief, tools: Sequence[ToolSpec]) -> bytes:
+def session(
+    kind: str, config: DuplexConfig, brief: Brief, tools: Sequence[ToolSpec], history: Iterable[Message] = ()
+) -> bytes:
     """`session.create` or `session.update`. Both carry the whole configuration."""
     dialog = {}
-    if kind == "session.create" and (context := dialog_context(brief.history)):
+    if context := dialog_context(history):
         dialog["dialog_context"] = context
     instructions = brief.instructions or config.instructions
     if brief.language:
