@@ -191,17 +191,33 @@ class Dialect:
     def __new__(
         cls,
         *,
-        kinds: Sequence[tuple[str, str]],
-        audio_key: str,
-        reply_key: str,
-        question_key: str,
-        utterance_key: str,
-        rate: int,
-        append: tuple[str, str],
-        cancel: str,
-        cancel_on_speech: bool,
-        stall_ms: int,
-    ) -> Self: ...
+        framing: Literal["json", "envelope", "protobuf"] = "json",
+        kinds: Sequence[tuple[str, str]] = ...,
+        audio_key: str = ...,
+        reply_key: str = ...,
+        question_key: str = ...,
+        utterance_key: str = ...,
+        rate: int = ...,
+        uplink_rate: int = ...,
+        packet_ms: int = 20,
+        paced: bool = True,
+        fills: bool = True,
+        append: tuple[bytes, bytes] = ...,
+        cancel: bytes = ...,
+        cancel_on_speech: bool = False,
+        stall_ms: int = 10_000,
+    ) -> Self:
+        """Both rates default to 16000. Without `kinds`, every message goes to Python."""
+
+def encode_envelope(
+    kind: int, payload: bytes, event: int | None, id: str, sequence: int | None, last: bool, code: int | None
+) -> bytes: ...
+def decode_envelope(message: bytes) -> tuple[int, bytes, int | None, str, int | None, bool, int | None]:
+    """The arguments of `encode_envelope`. Raises `ValueError`."""
+
+def encode_protobuf(fields: Sequence[tuple[int, int | bytes]]) -> bytes: ...
+def decode_protobuf(message: bytes) -> list[tuple[int, int | bytes]]:
+    """Each field's number and value; a float comes as its bytes. Raises `ValueError`."""
 
 @disjoint_base
 class Call:
@@ -231,6 +247,7 @@ class Call:
     def hear(self, audio: _Pcm) -> None: ...
     def discard_mic(self) -> None: ...
     def probe(self, number: int) -> None: ...
+    def await_room(self, size: int) -> None: ...
     def stream(self, task: bytes, frame_ms: int) -> None: ...
     def burst(self, task: bytes) -> None: ...
     def send(self, kind: int, task: bytes, payload: bytes) -> None: ...
@@ -251,6 +268,7 @@ class Call:
     ) -> None: ...
     def start_uplink(self) -> None: ...
     def stop_uplink(self) -> None: ...
+    def pause_uplink(self) -> None: ...
     def tell(self, message: bytes) -> None: ...
     def tell_after_audio(self, message: bytes) -> None: ...
     def expect_reply(self) -> None: ...

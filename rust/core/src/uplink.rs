@@ -22,6 +22,28 @@ pub const BACKLOG_BYTES: usize = 4 << 20;
 /// The root mean square below which deferred audio counts as silence.
 const SILENT_RMS: i64 = 200;
 
+/// The longest packet, in ms.
+pub const MAX_PACKET_MS: usize = 200;
+/// Bytes that an unpaced uplink sends before other calls get a turn: 2 s.
+const BURST_BYTES: usize = 2000 * BYTES_PER_MS;
+
+/// How a provider wants its audio.
+#[derive(Clone, Copy, Debug)]
+pub struct Style {
+    /// Bytes in a whole packet: a multiple of `EVENT_BYTES`, for at most `MAX_PACKET_MS`.
+    pub packet: usize,
+    /// Whole packets at the speed of real time. Otherwise whatever there is, at once.
+    pub paced: bool,
+    /// Zeros stand in for a microphone that sends nothing.
+    pub fills: bool,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self { packet: EVENT_BYTES, paced: true, fills: true }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Item<'a> {
     Audio(&'a [u8]),
@@ -50,7 +72,12 @@ struct Injecting {
 }
 
 pub struct Uplink {
+    pub style: Style,
     ring: Ring,
+    /// The stream offset past which nothing is sent for now.
+    stop: Option<u64>,
+    /// `Drained(0)` is owed once the ring holds no more than this.
+    room: Option<usize>,
     /// Messages and probes that wait behind audio, with the stream offset that each follows.
     behind: VecDeque<(u64, Item<'static>)>,
     /// Up to when the microphone has been sent, counting from its first sample.
@@ -66,7 +93,19 @@ pub struct Uplink {
 impl Default for Uplink {
     fn default() -> Self {
         let (ring, behind) = (Ring::new(BACKLOG_BYTES), VecDeque::new());
-        Self { ring, behind, real: None, rate: 0, fill_at: NEVER, injecting: None, pause: None }
+        let (style, stop, room) = Default::default();
+        Self {
+            style,
+            ring,
+            stop,
+            room,
+            behind,
+            real: None,
+            rate: 0,
+            fill_at: NEVER,
+            injecting: None,
+            pause: None,
+        }
     }
 }
 
@@ -85,7 +124,20 @@ impl Uplink {
     /// Gives `item` once the audio pushed so far has gone.
     pub fn then(&mut self, item: Item<'static>) {
         self.pad();
-        self.behind.push_back((self.ring.position() + self.ring.len() as u64, item));
+        self.behind.push_back((self.end(), item));
+    }
+
+    /// Audio pushed from now on waits for `resume`.
+    pub fn pause(&mut self) {
+        self.stop.get_or_insert(self.end());
+    }
+
+    pub fn resume(&mut self) {
+        self.stop = None;
+    }
+
+    pub fn await_room(&mut self, bytes: usize) {
+        self.room = Some(bytes);
     }
 
     pub fn inject(&mut self, now: Micros, injection: Injection) {
@@ -98,13 +150,18 @@ impl Uplink {
     /// The provider is gone, and with it whatever was meant for that session alone. The microphone stays.
     pub fn disconnect(&mut self) {
         self.behind.retain(|(_, item)| matches!(item, Item::Drained(_)));
-        self.injecting = None;
+        (self.injecting, self.stop) = (None, None);
         self.ring.set_capacity(BACKLOG_BYTES);
     }
 
     /// Forgets the audio that has not been sent.
     pub fn clear(&mut self) {
         self.ring.clear();
+    }
+
+    /// Bytes waiting.
+    pub fn len(&self) -> usize {
+        self.ring.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -124,8 +181,8 @@ impl Uplink {
     pub fn deadline(&self) -> Micros {
         match &self.injecting {
             Some(injecting) => injecting.due,
-            None if self.ring.len() >= EVENT_BYTES => self.sendable_at(),
-            None => self.fill_at.max(self.rate),
+            None if self.ring.is_empty() && self.style.fills => self.fill_at.max(self.rate),
+            None => self.next_packet().map_or(NEVER, |(_, due)| due),
         }
     }
 
@@ -138,43 +195,65 @@ impl Uplink {
             self.pad();
         }
         self.send_microphone(now, &mut sink);
+        if self.room.take_if(|bytes| self.ring.len() <= *bytes).is_some() {
+            sink(Item::Drained(0));
+        }
         if self.ring.is_empty() && now >= self.deadline() {
             let start = self.deadline().max(now.saturating_sub(EVENT));
             self.fill_at = start + FILL_EVENTS * EVENT;
             self.rate = start + FILL_EVENTS * CATCH_UP_STEP;
-            (0..FILL_EVENTS).for_each(|_| sink(Item::Audio(&[0; EVENT_BYTES])));
+            let zeros = &[0; FILL_EVENTS as usize * EVENT_BYTES];
+            zeros.chunks(self.style.packet).for_each(|packet| sink(Item::Audio(packet)));
         }
     }
 
-    fn sendable_at(&self) -> Micros {
-        (self.rate.max(self.real.unwrap_or(0)) + EVENT).saturating_sub(LEAD)
+    fn end(&self) -> u64 {
+        self.ring.position() + self.ring.len() as u64
+    }
+
+    /// Its size, and when it may go. A short one waits for more audio, unless something waits for it.
+    fn next_packet(&self) -> Option<(usize, Micros)> {
+        let cut = self.behind.front().map(|(after, _)| *after).into_iter().chain(self.stop).min();
+        let waiting = cut.map_or(self.ring.len(), |cut| cut.saturating_sub(self.ring.position()) as usize);
+        let size = waiting.min(self.style.packet);
+        let sendable = (self.rate.max(self.real.unwrap_or(0)) + EVENT).saturating_sub(LEAD);
+        let due = match self.style {
+            Style { paced: false, .. } => 0,
+            Style { packet, .. } if size == packet || cut.is_some() => sendable,
+            _ => sendable.max(self.fill_at),
+        };
+        (size > 0).then_some((size, due))
     }
 
     fn send_microphone(&mut self, now: Micros, sink: &mut impl FnMut(Item<'_>)) {
+        let (mut packet, mut sent) = ([0; MAX_PACKET_MS * BYTES_PER_MS], 0);
         loop {
             let due = self.behind.iter().take_while(|(after, _)| *after <= self.ring.position()).count();
             self.behind.drain(..due).for_each(|(_, item)| sink(item));
             if self.ring.len() < EVENT_BYTES {
                 self.pause = None;
-                return;
             }
-            if now < self.sendable_at() {
-                return;
-            }
-            let (mut event, mut at) = ([0; EVENT_BYTES], 0);
-            self.ring.pop(EVENT_BYTES, |bytes| {
-                event[at..at + bytes.len()].copy_from_slice(bytes);
+            let next = self.next_packet().filter(|&(_, due)| now >= due && sent < BURST_BYTES);
+            let Some((size, _)) = next else { return };
+            let mut at = 0;
+            self.ring.pop(size, |bytes| {
+                packet[at..at + bytes.len()].copy_from_slice(bytes);
                 at += bytes.len();
             });
+            let event = &packet[..size];
             if let Some((longest, length)) = &mut self.pause {
-                *length = if is_silent(&event) { *length + EVENT } else { 0 };
+                *length = if is_silent(event) { *length + EVENT } else { 0 };
                 if length > longest {
                     continue;
                 }
             }
-            self.real = self.real.map(|real| real + REAL_STEP);
-            self.rate = self.rate.max(now) + CATCH_UP_STEP;
-            sink(Item::Audio(&event));
+            if self.style.paced {
+                let share = |step: Micros| step * size as u64 / EVENT_BYTES as u64;
+                self.real = self.real.map(|real| real + share(REAL_STEP));
+                self.rate = self.rate.max(now) + share(CATCH_UP_STEP);
+            }
+            sent += size;
+            sink(Item::Audio(event));
         }
     }
 
@@ -199,12 +278,15 @@ impl Uplink {
 
     /// Completes the last event with zeros.
     fn pad(&mut self) {
+        if !(self.style.fills && self.style.paced) {
+            return;
+        }
         let missing = self.ring.len().next_multiple_of(EVENT_BYTES) - self.ring.len();
         self.ring.push(&[0; EVENT_BYTES][..missing]);
     }
 }
 
-fn is_silent(event: &[u8; EVENT_BYTES]) -> bool {
+fn is_silent(event: &[u8]) -> bool {
     let samples = event.as_chunks().0.iter().map(|&sample| i64::from(i16::from_le_bytes(sample)));
-    samples.map(|sample| sample * sample).sum::<i64>() < SILENT_RMS * SILENT_RMS * (EVENT_BYTES as i64 / 2)
+    samples.map(|sample| sample * sample).sum::<i64>() < SILENT_RMS * SILENT_RMS * (event.len() as i64 / 2)
 }

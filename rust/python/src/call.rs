@@ -10,10 +10,10 @@ use talkover_core::call::{Command, Epoch};
 use talkover_core::device::{Packet, Transport};
 use talkover_core::frame::{Codec, TaskId};
 use talkover_core::mic::Gate;
-use talkover_core::provider::{self, Kind};
+use talkover_core::provider::{self, Framing, Kind};
 use talkover_core::resample::Resampler;
-use talkover_core::uplink::Injection;
-use talkover_core::{MS, RATE, SegmentId, opus};
+use talkover_core::uplink::{EVENT_BYTES, Injection, MAX_PACKET_MS, Style};
+use talkover_core::{BYTES_PER_MS, MS, RATE, SegmentId, opus};
 use talkover_runtime::{CallId, Device, Handle};
 
 use crate::pacing::{check_frame_ms, micros};
@@ -47,17 +47,27 @@ struct Dialect(Arc<provider::Dialect>);
 #[pymethods]
 impl Dialect {
     #[new]
-    #[pyo3(signature = (*, kinds, audio_key, reply_key, question_key, utterance_key, rate, append, cancel, cancel_on_speech, stall_ms))]
+    #[pyo3(signature = (
+        *, framing = "json", kinds = Vec::new(), audio_key = String::new(), reply_key = String::new(),
+        question_key = String::new(), utterance_key = String::new(), rate = RATE, uplink_rate = RATE,
+        packet_ms = 20, paced = true, fills = true, append = Default::default(), cancel = Vec::new(),
+        cancel_on_speech = false, stall_ms = 10_000
+    ))]
     #[expect(clippy::too_many_arguments, reason = "keyword arguments, one for each field")]
     fn new(
+        framing: &str,
         kinds: Vec<(String, String)>,
         audio_key: String,
         reply_key: String,
         question_key: String,
         utterance_key: String,
         rate: u32,
-        append: (String, String),
-        cancel: String,
+        uplink_rate: u32,
+        packet_ms: usize,
+        paced: bool,
+        fills: bool,
+        append: (Vec<u8>, Vec<u8>),
+        cancel: Vec<u8>,
         cancel_on_speech: bool,
         stall_ms: u64,
     ) -> PyResult<Self> {
@@ -68,10 +78,27 @@ impl Dialect {
             "audio" => Ok((name, Kind::Audio)),
             "end" => Ok((name, Kind::End)),
             "interrupt" => Ok((name, Kind::Interrupt)),
+            "interrupt-once" => Ok((name, Kind::InterruptOnce)),
             "turn" => Ok((name, Kind::Turn)),
             _ => Err(PyValueError::new_err(format!("unknown kind of event {kind:?}"))),
         };
+        let framing = match framing {
+            "json" => Framing::Json,
+            "envelope" => Framing::Envelope,
+            "protobuf" => Framing::Protobuf,
+            _ => return Err(PyValueError::new_err(format!("unknown framing {framing:?}"))),
+        };
+        if !(1..=MAX_PACKET_MS).contains(&packet_ms)
+            || !(packet_ms * BYTES_PER_MS).is_multiple_of(EVENT_BYTES)
+        {
+            return Err(PyValueError::new_err(format!(
+                "packet_ms must be a multiple of 20 up to {MAX_PACKET_MS}"
+            )));
+        }
         Ok(Self(Arc::new(provider::Dialect {
+            framing,
+            uplink_rate: check_rate(uplink_rate)?,
+            uplink: Style { packet: packet_ms * BYTES_PER_MS, paced, fills },
             kinds: kinds.into_iter().map(kind).collect::<PyResult<_>>()?,
             audio_key,
             reply_key,
@@ -166,6 +193,10 @@ impl Call {
         self.0.command(Command::Probe(number));
     }
 
+    fn await_room(&self, size: usize) {
+        self.0.command(Command::AwaitRoom(size));
+    }
+
     fn stream(&self, task: TaskId, frame_ms: u32) -> PyResult<()> {
         self.0.command(Command::Stream { task, frame_ms: check_frame_ms(frame_ms)? });
         Ok(())
@@ -246,6 +277,10 @@ impl Call {
 
     fn stop_uplink(&self) {
         self.0.command(Command::StopUplink);
+    }
+
+    fn pause_uplink(&self) {
+        self.0.command(Command::PauseUplink);
     }
 
     fn tell(&self, message: &[u8]) {

@@ -12,6 +12,7 @@ mod pcm;
 mod resample;
 mod runtime;
 mod vad;
+mod wire;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -23,5 +24,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     pacing::register(module)?;
     resample::register(module)?;
     runtime::register(module)?;
-    vad::register(module)
+    vad::register(module)?;
+    wire::register(module)
 }

@@ -9,8 +9,9 @@ use crate::mic::Gate;
 use crate::pacer::Pacer;
 use crate::playout::Outcome;
 use crate::provider::{Dialect, Link};
+use crate::resample::Resampler;
 use crate::uplink::{self, GAP, Injection};
-use crate::{MS, Micros, SegmentId, opus};
+use crate::{MS, Micros, RATE, SegmentId, opus};
 
 pub enum Command {
     /// AUTH was accepted. With `turns` the device is read in lockstep.
@@ -34,6 +35,8 @@ pub enum Command {
     Discard,
     /// Asks for `Event::Drained` with this number.
     Probe(u32),
+    /// Asks for `Event::Drained(0)` once no more than this many bytes of the microphone are waiting.
+    AwaitRoom(usize),
     /// Plays in real time, without pause, under this task id.
     Stream {
         task: TaskId,
@@ -76,6 +79,8 @@ pub enum Command {
     StartUplink,
     /// No more audio goes to this provider connection.
     StopUplink,
+    /// Microphone audio that comes after this waits for the next `StartUplink`.
+    PauseUplink,
     Tell(Vec<u8>),
     /// Like `Tell`, but behind the microphone audio received so far.
     TellAfterAudio(Vec<u8>),
@@ -101,11 +106,19 @@ impl Call {
                 out.events.push(Event::Drained(probe))
             }
             Command::Probe(probe) => self.microphone.uplink.then(uplink::Item::Drained(probe)),
+            Command::AwaitRoom(bytes) if self.microphone.uplink.len() <= bytes => {
+                out.events.push(Event::Drained(0))
+            }
+            Command::AwaitRoom(bytes) => self.microphone.uplink.await_room(bytes),
             Command::CloseDevice => self.close_device("closed by the gateway", out),
 
             Command::Open(segment) => self.replies.playout.open(segment, false),
             Command::Play { segment, rate, pcm } => self.replies.play(segment, rate, &pcm, out),
-            Command::Close(segment) => drop(self.replies.close(segment, Outcome::Played, out)),
+            Command::Close(segment) => {
+                let samples = self.replies.close(segment, Outcome::Played, out);
+                let samples = samples.filter(|_| self.router.finish(segment));
+                out.events.extend(samples.map(|samples| Event::Received { segment, samples }));
+            }
             Command::Mark { segment, first, marks } => self.replies.playout.mark(segment, first, marks),
             Command::Admit(segment) => self.replies.playout.admit(segment),
             Command::Retire(segment) => {
@@ -123,7 +136,12 @@ impl Call {
 
             Command::Connect { epoch, dialect, request } => {
                 self.drop_link(out);
-                self.provider = Some(Provider { link: Link::default(), epoch, dialect, listening: false });
+                self.microphone.uplink.style = dialect.uplink;
+                let resampler = (dialect.uplink_rate != RATE).then(|| {
+                    Box::new(Resampler::new(RATE, dialect.uplink_rate).expect("callers check the rate"))
+                });
+                self.provider =
+                    Some(Provider { link: Link::default(), epoch, dialect, listening: false, resampler });
                 out.link.extend(request);
             }
             Command::Expect => self.router.expect(None),
@@ -181,10 +199,12 @@ impl Call {
         match command {
             Command::StartUplink => {
                 provider.listening = true;
+                uplink.resume();
                 uplink.fill_from(now + GAP);
             }
             Command::StopUplink => provider.listening = false,
-            Command::Tell(text) => Link::write_text(&mut out.link, &text),
+            Command::PauseUplink => uplink.pause(),
+            Command::Tell(message) => Link::write(&mut out.link, &provider.dialect, &message),
             Command::TellAfterAudio(text) => uplink.then(uplink::Item::Message(text)),
             Command::Inject(injection) => uplink.inject(now, *injection),
             _ => {}
@@ -193,7 +213,7 @@ impl Call {
 
     fn cancel(&self, unfinished: bool, out: &mut Output) {
         if unfinished && let Some(provider) = &self.provider {
-            Link::write_text(&mut out.link, provider.dialect.cancel.as_bytes());
+            Link::write(&mut out.link, &provider.dialect, &provider.dialect.cancel);
         }
     }
 }

@@ -19,7 +19,8 @@ use replies::Replies;
 use crate::device::{Fault, Inbound, Input, Outbound, Transport};
 use crate::pacer::{FRAME_MS, Pacer};
 use crate::playout::{Item, Outcome, Short};
-use crate::provider::{Action, Dialect, Incoming, Kind, Link, Router};
+use crate::provider::{Action, Dialect, Incoming, Kind, Link, Message, Router};
+use crate::resample::Resampler;
 use crate::{BYTES_PER_MS, Micros, NEVER, uplink};
 
 /// Frames that an unpaced downlink sends before other calls get a turn: 50 kB of PCM, or under
@@ -49,6 +50,33 @@ struct Provider {
     dialect: Arc<Dialect>,
     /// Its session takes audio.
     listening: bool,
+    /// For a provider that does not take the device's rate.
+    resampler: Option<Box<Resampler>>,
+}
+
+impl Provider {
+    fn write_audio(&mut self, pcm: &[u8], out: &mut Output) {
+        let Some(resampler) = &mut self.resampler else {
+            return Link::write_audio(&mut out.link, &self.dialect, pcm);
+        };
+        out.samples.clear();
+        // No audio asks for the resampler's tail.
+        match pcm {
+            [] => resampler.flush(&mut out.samples),
+            pcm => resampler.process_bytes(pcm, &mut out.samples),
+        }
+        if !out.samples.is_empty() {
+            Link::write_audio(&mut out.link, &self.dialect, bytemuck::cast_slice(&out.samples));
+        }
+    }
+
+    /// Writes a message that must follow all of the audio so far.
+    fn write_after_audio(&mut self, message: &[u8], out: &mut Output) {
+        if self.resampler.is_some() {
+            self.write_audio(&[], out);
+        }
+        Link::write(&mut out.link, &self.dialect, message);
+    }
 }
 
 /// Which sockets still hold bytes that the kernel would not take. No audio is added to those: it
@@ -139,13 +167,13 @@ impl Call {
                 Incoming::Message(text) => text,
             };
             let message = dialect.read(text);
-            if message.kind == Kind::Interrupt && self.barge_in {
+            if router.hears_speech(&message) && self.barge_in {
                 replies.retire_all(&mut out.events);
                 if router.interrupt() && dialect.cancel_on_speech {
-                    Link::write_text(wire, dialect.cancel.as_bytes());
+                    Link::write(wire, dialect, &dialect.cancel);
                 }
             }
-            router.route(now, &message, |action| match action {
+            let mut act = |action| match action {
                 Action::Open(segment) => replies.playout.open(segment, replies.hold),
                 Action::Retire(segment) => replies.retire(segment, &mut out.events),
                 Action::Play(segment) if dialect.decode(message.audio, &mut pcm).is_some() => {
@@ -158,7 +186,11 @@ impl Call {
                 Action::Play(segment) | Action::Forward(segment) => {
                     out.events.push(Event::Message { epoch, segment, text: text.to_vec() });
                 }
-            });
+            };
+            if message.kind == Kind::End && !message.audio.is_empty() {
+                router.route(now, &Message { kind: Kind::Audio, ..message }, &mut act);
+            }
+            router.route(now, &message, act);
         });
         (out.link, out.bytes) = (wire, pcm);
         if let Err(reason) = read {
@@ -216,11 +248,11 @@ impl Call {
     }
 
     fn poll_provider(&mut self, now: Micros, out: &mut Output) {
-        let Some(provider) = &self.provider else { return };
+        let Some(provider) = &mut self.provider else { return };
         if provider.listening && !self.blocked.link {
             self.microphone.uplink.poll(now, |item| match item {
-                uplink::Item::Audio(pcm) => Link::write_audio(&mut out.link, &provider.dialect, pcm),
-                uplink::Item::Message(text) => Link::write_text(&mut out.link, &text),
+                uplink::Item::Audio(pcm) => provider.write_audio(pcm, out),
+                uplink::Item::Message(message) => provider.write_after_audio(&message, out),
                 uplink::Item::Drained(probe) => out.events.push(Event::Drained(probe)),
                 uplink::Item::Injected(dropped) => out.events.push(Event::Injected(dropped)),
             });

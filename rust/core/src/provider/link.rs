@@ -1,6 +1,6 @@
 //! One WebSocket connection to a provider, from the answer to its upgrade on.
 
-use super::Dialect;
+use super::{Dialect, Framing};
 use crate::ws::{self, Opcode};
 
 /// The largest provider message, in bytes: a minute of base64 audio in one piece.
@@ -68,19 +68,26 @@ impl Link {
         }
     }
 
-    pub fn write_text(out: &mut Vec<u8>, text: &[u8]) {
-        ws::write(out, Opcode::Text, mask(), text);
+    /// An empty message is not sent.
+    pub fn write(out: &mut Vec<u8>, dialect: &Dialect, message: &[u8]) {
+        if !message.is_empty() {
+            ws::write(out, opcode(dialect), mask(), message);
+        }
     }
 
     pub fn write_audio(out: &mut Vec<u8>, dialect: &Dialect, pcm: &[u8]) {
-        ws::write_with(out, Opcode::Text, mask(), dialect.append_len(pcm), |out| {
+        ws::write_with(out, opcode(dialect), mask(), dialect.append_len(pcm), |out| {
             dialect.write_append(pcm, out)
         });
     }
 }
 
-/// Masks guard proxies against a script that picks the bytes sent. Here a device picks only what
-/// base64 or JSON then wraps, and never sees a mask, so a fast generator serves.
+fn opcode(dialect: &Dialect) -> Opcode {
+    if dialect.framing == Framing::Json { Opcode::Text } else { Opcode::Binary }
+}
+
+/// Masks guard proxies against a script that picks the bytes sent. A device never sees one, so it
+/// cannot foretell the next, and a fast generator serves.
 fn mask() -> Option<[u8; 4]> {
     Some(fastrand::u32(..).to_ne_bytes())
 }

@@ -70,6 +70,8 @@ pub struct Router {
     awaited: Awaited,
     /// Since an interruption, text without an id is taken to be the old reply's.
     hushed: bool,
+    /// The utterance of the latest `InterruptOnce`.
+    utterance: Option<u64>,
 }
 
 impl Router {
@@ -80,10 +82,10 @@ impl Router {
             Kind::Audio | Kind::End => self.audio(message, &mut act),
             Kind::Turn => {
                 self.live.iter_mut().for_each(|reply| reply.text = Stage::Done);
-                self.expect(message.question);
+                self.expect(message.question.or(self.utterance));
                 return act(Action::Forward(0));
             }
-            Kind::Interrupt | Kind::Other => return act(Action::Forward(0)),
+            Kind::Interrupt | Kind::InterruptOnce | Kind::Other => return act(Action::Forward(0)),
         };
         if let Some(index) = reply {
             self.live[index].touched = now;
@@ -91,6 +93,21 @@ impl Router {
                 act(Action::Forward(self.live[index].segment));
             }
         }
+    }
+
+    /// Whether the event says that the user has begun a new utterance.
+    pub fn hears_speech(&mut self, message: &Message<'_>) -> bool {
+        if message.kind != Kind::InterruptOnce {
+            return message.kind == Kind::Interrupt;
+        }
+        std::mem::replace(&mut self.utterance, message.question)
+            .is_none_or(|last| Some(last) != message.question)
+    }
+
+    /// The adapter knows that a reply is whole. False if it is not an unfinished one of these.
+    pub fn finish(&mut self, segment: SegmentId) -> bool {
+        let reply = self.live.iter_mut().find(|reply| reply.segment == segment);
+        reply.is_some_and(|reply| std::mem::replace(&mut reply.audio, Stage::Done) != Stage::Done)
     }
 
     /// A reply is due: to `question`, or to something that the adapter sent.

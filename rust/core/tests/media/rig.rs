@@ -9,7 +9,7 @@ use talkover_core::device::Transport;
 use talkover_core::frame::{self, Codec, Direction, Flow, Frame, Parser, TaskId, kind};
 use talkover_core::mic::Gate;
 use talkover_core::playout::Outcome;
-use talkover_core::provider::{Dialect, Kind};
+use talkover_core::provider::{Dialect, Framing, Kind};
 use talkover_core::ws::{self, Opcode};
 use talkover_core::{MS, Micros};
 
@@ -27,6 +27,9 @@ pub fn dialect() -> Dialect {
         ("turn", Kind::Turn),
     ];
     Dialect {
+        framing: Framing::Json,
+        uplink_rate: 16_000,
+        uplink: Default::default(),
         kinds: kinds.map(|(name, kind)| (name.into(), kind)).into(),
         audio_key: "delta".into(),
         reply_key: "id".into(),

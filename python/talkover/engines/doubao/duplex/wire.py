@@ -1,6 +1,5 @@
 """The service's messages: those we write, and what the shards and we must know of its own."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import uuid4
@@ -10,6 +9,7 @@ import orjson
 from talkover._core import Dialect
 from talkover.engines.base import Brief, Message, ToolSpec
 from talkover.engines.doubao.duplex.config import DuplexConfig
+from talkover.engines.doubao.errors import failure
 from talkover.errors import ProviderError
 
 TRANSCRIPT = "conversation.item.input_audio_transcription."
@@ -23,9 +23,6 @@ CLOSE = b'{"type":"session.close"}'
 
 MAX_ROUNDS = 20
 """The service keeps no more."""
-_NESTED_CODE = re.compile(r"codes=(\d+)")
-_NEVER_RETRY = ("InvalidSpeaker", "unknown escape character")
-"""Faults of the request that come under the code of a fault of the service."""
 
 
 def dialect(config: DuplexConfig) -> Dialect:
@@ -45,8 +42,8 @@ def dialect(config: DuplexConfig) -> Dialect:
         question_key="question_id",
         utterance_key="item_id",
         rate=OUTPUT_RATE,
-        append=('{"type":"input_audio_buffer.append","audio":"', '"}'),
-        cancel='{"type":"response.cancel"}',
+        append=(b'{"type":"input_audio_buffer.append","audio":"', b'"}'),
+        cancel=b'{"type":"response.cancel"}',
         cancel_on_speech=config.cancel_on_barge_in,
         stall_ms=config.response_timeout_ms,
     )
@@ -130,8 +127,4 @@ def error(event: dict[str, Any], log_id: str | None) -> ProviderError:
     details = event["error"] if isinstance(event.get("error"), dict) else event
     message = string(details, "message") or string(event, "message") or "no message"
     code = str(details.get("code") or event.get("status_code") or "")
-    if nested := _NESTED_CODE.search(message):
-        code = nested[1]
-    retryable = code.startswith("5") or code == "45000292"  # over the concurrency quota, for now
-    retryable &= not any(text in message for text in _NEVER_RETRY)
-    return ProviderError(f"Doubao: {message[:500]}", code=code or None, log_id=log_id, retryable=retryable)
+    return failure(code, message, log_id)
