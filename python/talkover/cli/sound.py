@@ -12,8 +12,9 @@ import soundfile
 from talkover._core import Resampler
 from talkover.client.audio import FRAME_SECONDS, RATE
 from talkover.errors import ConfigError, InputError
-from talkover.stream.files import MAX_RATE, cause
 
+# Hz. Nearly all hardware can run at it.
+DEVICE_RATE = 48_000
 # Microphone blocks that may wait for a stalled connection: 3 s. Later ones are dropped.
 MAX_BLOCKS = 50
 
@@ -32,19 +33,20 @@ def recording(path: Path | None) -> Iterator[Callable[[bytes], None]]:
             file = stack.enter_context(path.open("w+b"))
             sound = soundfile.SoundFile(file.fileno(), "w", RATE, 1, format=format, closefd=False)
         except (OSError, soundfile.LibsndfileError, TypeError) as error:
-            raise InputError(f"cannot write {path}: {cause(error)}") from error
+            cause = getattr(error, "strerror", None) or getattr(error, "error_string", error)
+            raise InputError(f"cannot write {path}: {cause}") from error
         with sound:
             yield lambda pcm: sound.buffer_write(pcm, "int16")
 
 
 class Headset:
-    """The default microphone and speaker. They run at 48 kHz, which nearly all hardware can."""
+    """The default microphone and speaker."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._blocks: asyncio.Queue[bytes] = asyncio.Queue(MAX_BLOCKS)
-        self._from_microphone = Resampler(MAX_RATE, RATE)
-        self._to_speaker = Resampler(RATE, MAX_RATE)
+        self._from_microphone = Resampler(DEVICE_RATE, RATE)
+        self._to_speaker = Resampler(RATE, DEVICE_RATE)
         self._unplayed = bytearray()
         self._lock = threading.Lock()
         self._listening = False
@@ -58,8 +60,8 @@ class Headset:
             raise ConfigError(
                 "the microphone needs PortAudio (libportaudio2 on Debian); or use --wav"
             ) from error
-        form = {"samplerate": MAX_RATE, "channels": 1, "dtype": "int16"}
-        block = round(MAX_RATE * FRAME_SECONDS)
+        form = {"samplerate": DEVICE_RATE, "channels": 1, "dtype": "int16"}
+        block = round(DEVICE_RATE * FRAME_SECONDS)
         try:
             with ExitStack() as stack:
                 stack.enter_context(
