@@ -133,7 +133,7 @@ impl Tally {
             "gap_ms_per_reply": per_reply(self.gap_samples * SAMPLE),
             "downlink_bytes_lost": 2 * self.lost_samples,
             "downlink_rate": self.rate(self.samples, calls),
-            "tone_hz": (self.crossings * SECOND / SAMPLE / 2).checked_div(self.tone_samples),
+            "tone_hz": (self.crossings * SECOND / SAMPLE / 2 + self.tone_samples / 2).checked_div(self.tone_samples),
             "replies": self.replies,
             "silent_replies": self.silent_replies,
             "missing_frames": self.missing_frames,
