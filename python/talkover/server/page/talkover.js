@@ -312,11 +312,13 @@ class Stopwatch {
     this.#heard = performance.now();
   }
 
-  /** The stages, if a turn was being timed. */
+  get running() {
+    return this.#spoke !== null;
+  }
+
   stop(playback) {
     const [spoke, heard, now] = [this.#spoke, this.#heard, performance.now()];
     this.start(null);
-    if (spoke === null) return null;
     return {
       transcript: heard && heard - spoke,
       reply: now - (heard ?? spoke),
@@ -578,10 +580,10 @@ export class Call extends EventTarget {
     if (this.mode === "duplex") this.#player.playLive(pcm);
     else this.#player.play(pcm);
     const onset = pcm.findIndex((sample) => Math.abs(sample) > AUDIBLE);
-    if (onset < 0) return;
+    // Ask for `outputLatency` only when it is needed: Firefox can hang on it while its audio is starting.
+    if (onset < 0 || !this.#stopwatch.running) return;
     const wait = this.#player.backlog - (pcm.length - onset) / RATE + (this.#context.outputLatency ?? 0);
-    const latency = this.#stopwatch.stop(1000 * Math.max(0, wait));
-    if (latency) this.#emit("latency", latency);
+    this.#emit("latency", this.#stopwatch.stop(1000 * Math.max(0, wait)));
   }
 
   #onListen(state, taskId) {
