@@ -3,14 +3,16 @@
 import asyncio
 import gc
 import sys
+from dataclasses import replace
 
 import pytest
 
-from talkover.client import End, Text, connect
+from talkover.client import End, connect
 from talkover.server.desk import ledger
 from talkover.server.store import StoreError, tasks
-from talkover.testing import tone
-from tests.agents import Phone, Puppet, delegating, push, stays
+from talkover.session.tables import Event
+from talkover.testing import Reply, Timing, tone
+from tests.agents import Phone, Puppet, command, delegating, push, stays
 from tests.calls import eventually, new_token, texts_of, until
 from tests.parrot import parrot
 from tests.process import ready, started
@@ -142,21 +144,48 @@ async def test_deleting_a_character_cancels_its_task(serve, stack):
     await eventually(lambda: agent.stopped and not gateway.desk._ledger)
 
 
-async def test_a12_memory_is_flat_over_ten_thousand_turns(serve, place):
+async def growth(gateway, turn):
+    """Python objects that 9000 turns leave behind, after 1000 to warm up."""
+    blocks = []
+    for numbers in (range(1000), range(1000, 10_000)):
+        for number in numbers:
+            await turn(number)
+        await gateway.store.history.flush()
+        gc.collect()
+        blocks.append(sys.getallocatedblocks())
+    return blocks[1] - blocks[0]
+
+
+async def test_a12_a_shells_memory_is_flat_over_ten_thousand_turns(serve, place):
     async def agent(task):
         return task.input
 
+    async def turn(number):
+        # A device that sent frames this fast would be cut off.
+        session.take(b"%08d" % number, Event.TEXT, "Hi.")
+        session.take(b"%08d" % number, Event.END)
+        assert texts_of(await until(call)) == ["Hi."]
+
     gateway = await serve(parrot(), agent=agent)
     call = await place(gateway, mode="manual")
+    [session] = await eventually(lambda: gateway.desk._sessions.get(call.npcid))
+    assert await growth(gateway, turn) < 2000
 
-    async def blocks_after(turns):
-        for _ in range(turns):
-            await call.send_text("Hi.")
-            assert (await until(call, Text))[-1].text == "Hi."
-            await until(call)
-        await gateway.store.history.flush()
-        gc.collect()
-        return sys.getallocatedblocks()
 
-    warm = await blocks_after(1000)
-    assert await blocks_after(9000) - warm < 3000  # one object kept for each turn would be 9000
+async def test_a12_a_frontends_memory_is_flat_over_ten_thousand_turns(serve_duplex, place):
+    async def agent(task):
+        return "K"
+
+    async def turn(number):
+        await model.hear("Hi.")
+        if number % 20 == 19 or number < 300:  # the first 300 fill the bounded lists of ids
+            await command(model, "realtime_delegation", {"input": "Work."})
+            await model.say(Reply("A", seconds=0.01))
+            assert texts_of(await until(call)) == ["K"]
+            model.tool_results.clear()
+
+    sim = {"timing": replace(Timing.quick(), speed=1e6, usage=(0, 0))}
+    gateway, sim = await serve_duplex(agent=agent, interaction_mode="frontend-agent", sim=sim)
+    call, model = await place(gateway, mode="manual"), await sim.session()
+    sim.record = False
+    assert await growth(gateway, turn) < 450  # one object for each delegation
