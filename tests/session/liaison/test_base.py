@@ -14,7 +14,7 @@ from tests.calls import eventually, texts_of
 
 @pytest.mark.parametrize("interaction", ["speech-shell", "frontend-agent"])
 @pytest.mark.parametrize("mode", ["duplex", "manual"])
-@pytest.mark.parametrize("seed", range(SEEDS := 1))
+@pytest.mark.parametrize("seed", [1])
 async def test_nothing_is_heard_twice_and_nothing_is_left_over(scene, interaction, mode, seed):
     rng = random.Random(f"{interaction} {mode} {seed}")
 

@@ -139,6 +139,16 @@ async def test_a43_the_question_is_the_one_named_or_else_the_latest_even_if_open
     assert (item["id"], item["content"][0]["text"].split("\n")[0]) == expected
 
 
+async def test_a43_an_utterance_that_failed_is_no_question(frontend):
+    s = await frontend()
+    await s.model.hear("Book.")
+    await s.model.hear(Turn("Mumble", transcript="failed"))
+    await command(s.model, "realtime_delegation", {"input": "x"})
+    await s.model.say(short("Sure."))
+    s.agent.finish("Done.")
+    assert (await s.model.expect("conversation.item.update"))["items"][0]["id"] == "question_1"
+
+
 async def test_a46_a48_progress_is_silent_unless_asked_for_and_never_the_result(frontend):
     s = await frontend(tasks={"completed_announcement": "All done."})
     task = await s.delegate()

@@ -53,7 +53,7 @@ class Liaison:
     # From the session
 
     def on_utterance(self, route: str | None, text: str) -> None:
-        """The user has begun or finished an utterance, or with no `route` has typed."""
+        """An utterance has begun, or its text is now this. With no `route` it was typed."""
 
     def on_request(self, text: str) -> None:
         """The user has finished, and awaits an answer."""

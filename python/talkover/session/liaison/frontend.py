@@ -52,7 +52,10 @@ class FrontendAgent(Liaison):
 
     def on_utterance(self, route: str | None, text: str) -> None:
         if route is not None and self._questions and self._questions[-1][1].id == route:
-            self._questions[-1][1].text = text or self._questions[-1][1].text
+            if text:
+                self._questions[-1][1].text = text
+            else:  # Nothing was understood, so the provider keeps no such item.
+                self._questions.pop()[1].id = None
             return
         self._utterances += 1
         now = self._utterances + self.deliveries.prompts
