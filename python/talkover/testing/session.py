@@ -85,10 +85,13 @@ class Session(ABC):
         self.arrivals: list[Arrival] = []
         self.faults: list[Fault] = []
         self.ready = False  # the client has said what it wants, so a test may have the session
+        self.turns = 0  # taken from the script
         self.closed = False
         self._simulator = simulator
         self._socket = socket
         self._hung_up = False
+        self._hindered = False  # the test has stalled or blocked it, so the client may leave without a word
+        self._held: list[str | bytes] | None = None
         self._expected: Counter[str] = Counter()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -129,7 +132,25 @@ class Session(ABC):
     async def close(self, code: int = 1000, reason: str = "") -> None:
         """Hang up with a WebSocket close frame."""
         self._hung_up |= self._socket.state is State.OPEN
+        self._socket.transport.resume_reading()
         await self._socket.close(code, reason)
+
+    def stall(self) -> None:
+        """Keep reading, and send nothing until `resume`."""
+        self._hindered, self._held = True, self._held or []
+
+    def block_reads(self) -> None:
+        """Read nothing until `resume`, so that the client's writes back up."""
+        self._hindered = True
+        self._socket.transport.pause_reading()
+
+    async def resume(self) -> None:
+        """Read again, and send what a stall held back."""
+        self._socket.transport.resume_reading()
+        while self._held:
+            await self._socket.send(self._held.pop(0))
+        self._held = None
+        self._simulator.changes.notify()
 
     def drop(self) -> None:
         """Hang up with no close frame. What was sent before still arrives."""
@@ -156,7 +177,7 @@ class Session(ABC):
                     if not self._hung_up:
                         await self.receive(message)
                         self._simulator.changes.notify()
-            if not self._hung_up:
+            if not self._hung_up and not self._hindered:
                 self.left()
         finally:
             self.closed = self.ready = True
@@ -177,7 +198,10 @@ class Session(ABC):
         if event is not None and self._simulator.record:
             self.sent.append(event)
         self._simulator.changes.notify()
-        await self._socket.send(frame)
+        if self._held is None:
+            await self._socket.send(frame)
+        else:
+            self._held.append(frame)
 
     def _reap(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

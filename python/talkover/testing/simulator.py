@@ -2,12 +2,13 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from random import Random
 from ssl import SSLContext
-from typing import ClassVar, Generic, NamedTuple, Self, TypedDict, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypedDict, TypeVar
 
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.datastructures import Headers
@@ -19,6 +20,8 @@ from talkover.testing.session import PATIENCE, Changes, ClientFaults, Fault, Ses
 
 S = TypeVar("S", bound=Session)
 
+BACKLOG = 1024  # connections that may wait, so that a benchmark's calls can all dial at once
+MAX_MESSAGE = 21 << 20  # bytes: the largest that any service takes is 15 MiB of audio in base64
 CLOSE_TIMEOUT = 1.0  # s for a client to answer a close frame, so that a stuck one does not hold up a test
 
 
@@ -46,6 +49,7 @@ class Simulator(ABC, Generic[S]):
     """Listens on loopback inside `async with`. Leaving closes every session, and raises if one failed."""
 
     path: ClassVar[str]
+    other_paths: ClassVar[tuple[str, ...]] = ()
     log_id_header: ClassVar[str]
 
     def __init__(
@@ -73,6 +77,7 @@ class Simulator(ABC, Generic[S]):
         self._on_fault = on_fault
         self._live: set[S] = set()
         self._handed_out = 0
+        self._refusals: deque[HTTPStatus] = deque()
         self._crash: BaseException | None = None
         self._stopping = asyncio.Event()
 
@@ -83,6 +88,14 @@ class Simulator(ABC, Generic[S]):
     @abstractmethod
     def open(self, socket: ServerConnection) -> S:
         """A session for a client that was let in."""
+
+    def explain(self, status: HTTPStatus, headers: Headers) -> str:
+        """The body of a refusal."""
+        return status.phrase
+
+    def refuse_next(self, *statuses: int) -> None:
+        """Answer the next requests with these HTTP statuses, one each."""
+        self._refusals.extend(map(HTTPStatus, statuses))
 
     @property
     def url(self) -> str:
@@ -116,6 +129,9 @@ class Simulator(ABC, Generic[S]):
                 self.port,
                 ssl=self._tls,
                 process_response=self._answer,
+                create_connection=self._connection,  # type: ignore[arg-type]
+                backlog=BACKLOG,
+                max_size=MAX_MESSAGE,
                 compression=None,
                 open_timeout=None,
                 close_timeout=CLOSE_TIMEOUT,
@@ -142,13 +158,23 @@ class Simulator(ABC, Generic[S]):
     async def _answer(self, socket: ServerConnection, request: Request, response: Response) -> Response:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stopping.wait(), self.handshake_delay)
-        refusal = self.authorize(request.headers) if request.path == self.path else HTTPStatus.NOT_FOUND
-        if refusal:
-            response = socket.respond(refusal, refusal.phrase)
-        response.headers[self.log_id_header] = log_id = self.random.randbytes(12).hex()
-        if self.record:
-            self.handshakes.append(Handshake(request.headers, response.status_code, log_id))
+        known = request.path.partition("?")[0] in (self.path, *self.other_paths)
+        if refusal := self._refusal(request.headers) if known else HTTPStatus.NOT_FOUND:
+            response = socket.respond(refusal, self.explain(refusal, request.headers))
+        response.headers[self.log_id_header] = self._log(request.headers, response.status_code)
         return response
+
+    def _refusal(self, headers: Headers) -> HTTPStatus | None:
+        return self._refusals.popleft() if self._refusals else self.authorize(headers)
+
+    def _log(self, headers: Headers, status: int) -> str:
+        log_id = self.random.randbytes(12).hex()
+        if self.record:
+            self.handshakes.append(Handshake(headers, status, log_id))
+        return log_id
+
+    def _connection(self, *args: Any, **options: Any) -> asyncio.Protocol:
+        return ServerConnection(*args, **options)
 
     async def _serve(self, socket: ServerConnection) -> None:
         session = self.open(socket)

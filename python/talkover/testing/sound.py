@@ -6,6 +6,9 @@ import numpy as np
 
 FRAME = 0.02  # s judged at a time
 VOICED_RMS = 200  # about -44 dBFS: over a quiet room, under quiet speech
+ONSET = 3  # voiced frames in a row that start an utterance: a click is shorter
+DELTA_EVERY = 8  # voiced frames from one hypothesis to the next
+DELTA_GROWTH = 3  # characters that each hypothesis adds: about the pace of English
 
 
 def tone(seconds: float, rate: int = 16_000, hertz: float = 440) -> bytes:
@@ -30,5 +33,8 @@ class Ear:
         pcm = self._rest + pcm
         whole = len(pcm) - len(pcm) % self._size
         self._rest = pcm[whole:]
-        samples = np.frombuffer(pcm[:whole], "<i2").reshape(-1, self._size // 2).astype(np.float32)
-        return map(bool, np.square(samples).mean(axis=1) >= VOICED_RMS**2)
+        size = self._size // 2
+        samples = np.frombuffer(pcm, "<i2", whole // 2).astype(np.float32)
+        for at in range(0, len(samples), size):
+            frame = samples[at : at + size]
+            yield bool(frame.dot(frame) >= size * VOICED_RMS**2)

@@ -2,16 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from talkover.testing.duplex.script import Turn
 from talkover.testing.duplex.wire import INPUT_RATE
-from talkover.testing.sound import FRAME, Ear
+from talkover.testing.script import Turn
+from talkover.testing.sound import DELTA_EVERY, DELTA_GROWTH, FRAME, ONSET, Ear
 
 if TYPE_CHECKING:
     from talkover.testing.duplex.session import DuplexSession
-
-ONSET = 3  # voiced frames in a row that start an utterance: a click is shorter
-DELTA_EVERY = 8  # voiced frames from one hypothesis to the next
-DELTA_GROWTH = 3  # characters that each hypothesis adds: about the pace of English
 
 
 class Listener:

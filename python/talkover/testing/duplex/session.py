@@ -14,10 +14,10 @@ from websockets.asyncio.server import ServerConnection
 from talkover.testing.duplex import wire
 from talkover.testing.duplex.history import History
 from talkover.testing.duplex.listener import Listener
-from talkover.testing.duplex.options import Failure
-from talkover.testing.duplex.script import Answer, Turn
 from talkover.testing.duplex.speaker import Speaker
 from talkover.testing.duplex.uplink import WINDOW, Uplink
+from talkover.testing.options import Failure
+from talkover.testing.script import Answer, Turn
 from talkover.testing.session import Event, Session
 
 if TYPE_CHECKING:
@@ -44,7 +44,6 @@ class DuplexSession(Session):
         self.config: Event = {}  # the latest `session.create` or `session.update`, as it came
         self.setup = wire.Setup(session=wire.Settings())
         self.muted = False
-        self.turns = 0  # utterances begun
         self.answers = 0
         self.spoken: list[str] = []  # committed speech text
         self.tool_results: dict[str, str] = {}

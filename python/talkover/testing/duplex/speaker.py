@@ -1,26 +1,19 @@
 """The simulated model's side of the conversation: one response at a time."""
 
 import asyncio
-import io
 import json
 import math
 from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import soundfile
-
-from talkover.testing.duplex.options import Failure
-from talkover.testing.duplex.script import Answer, Call, Reply
+from talkover.testing import voice
 from talkover.testing.duplex.wire import OUTPUT_RATE
-from talkover.testing.sound import silence, tone
+from talkover.testing.options import Failure
+from talkover.testing.script import Answer, Call, Reply
 
 if TYPE_CHECKING:
     from talkover.testing.duplex.session import DuplexSession
 
-CHARACTER = 0.06  # s of tone for each character: about the pace of English
-PIECE = (0.04, 0.4)  # s of audio in a delta, least and most
-TEXT_PIECE = 6  # characters in a text delta
 EXIT_INTENT = "20000002"
 USAGE = {
     "total_tokens": 900,
@@ -96,7 +89,7 @@ class Speaker:
         if reply.text or reply.audio or reply.seconds:
             if reply.text:
                 session.conversation.add(ids["response_id"], "assistant", reply.text)
-            pieces = [reply.text[at : at + TEXT_PIECE] for at in range(0, len(reply.text), TEXT_PIECE)]
+            pieces = voice.deltas(reply.text)
             await self._stream(reply, ids, pieces)
             if text_first:
                 await self._text("done", ids, text=reply.text)
@@ -137,33 +130,13 @@ class Speaker:
     def _pieces(self, reply: Reply) -> list[tuple[bytes, float]]:
         """The reply's audio in the session's format, cut into deltas, each with its length in seconds."""
         session = self._session
-        pcm = reply.audio
-        if pcm is None:
-            seconds = len(reply.text) * CHARACTER if reply.seconds is None else reply.seconds
-            pcm = silence(session.timing.lead_in, OUTPUT_RATE) + tone(seconds, OUTPUT_RATE)
-        if not pcm or session.quirks.bad_voice:
+        if session.quirks.bad_voice:
             return []
-        data = self._encode(pcm)
-        bytes_a_second = len(data) / (len(pcm) / 2 / OUTPUT_RATE)
-        pieces, at = [], 0
-        while at < len(data):
-            size = (
-                4 * math.ceil(session.random.uniform(*PIECE) * bytes_a_second / 4) + session.quirks.odd_deltas
-            )
-            piece = data[at : at + size]
-            pieces.append((piece, len(piece) / bytes_a_second))
-            at += size
-        return pieces
-
-    def _encode(self, pcm: bytes) -> bytes:
-        match self._session.setup.session.audio.output.format.type:
-            case "ogg_opus":
-                file = io.BytesIO()
-                soundfile.write(file, np.frombuffer(pcm, "<i2"), OUTPUT_RATE, format="OGG", subtype="OPUS")
-                return file.getvalue()
-            case "pcm" if self._session.quirks.pcm_is_float:
-                return bytes((np.frombuffer(pcm, "<i2") / 32768).astype("<f4"))
-        return pcm
+        encoding: str = session.setup.session.audio.output.format.type
+        if encoding == "pcm" and session.quirks.pcm_is_float:
+            encoding = "float"
+        pcm = voice.render(reply, session.timing.lead_in)
+        return voice.pieces(pcm, encoding, OUTPUT_RATE, session.random, session.quirks.odd_deltas)
 
     async def _text(self, stage: str, ids: dict[str, str], **fields: str) -> None:
         named = ids if self._session.quirks.text_ids else {}

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from talkover.testing.duplex.options import Failure
-
-if TYPE_CHECKING:
-    from talkover.testing.duplex.session import DuplexSession
+from talkover.testing.options import Failure
 
 
 @dataclass(frozen=True)
@@ -33,8 +30,8 @@ class Reply:
     exit: bool = False  # the user said goodbye; flagged only if the session has `enable_user_query_exit`
 
 
-Answer: TypeAlias = "str | Reply | Failure | Callable[[DuplexSession], Answer] | None"
-"""A callable is asked when the answer is due, and can read the session's history and tool results."""
+Answer: TypeAlias = "str | Reply | Failure | Callable[[Any], Answer] | None"
+"""A callable is given the session when the answer is due, and can read its history and tool results."""
 
 
 @dataclass(frozen=True)
@@ -50,4 +47,4 @@ class Turn:
     transcript: Literal["completed", "failed", "stalled", "lost", "missed"] = "completed"
 
 
-Script: TypeAlias = "Iterable[Turn] | Callable[[DuplexSession], Turn]"
+Script: TypeAlias = "Iterable[Turn] | Callable[[Any], Turn]"

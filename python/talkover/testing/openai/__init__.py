@@ -1,0 +1,1 @@
+"""A simulator of OpenAI Realtime."""

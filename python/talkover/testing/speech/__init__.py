@@ -1,0 +1,1 @@
+"""Simulators of Doubao's ASR, TTS, Realtime Dialogue and AST services."""
