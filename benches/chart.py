@@ -11,7 +11,7 @@ PANELS = {
     "Pacing error at p99 with the GIL held, ms": ("pacing_ms", ("held", "tuned_held")),
 }
 OTHERS = {"tuned": "Tuned Python", "pipecat": "Pipecat", "floor": "Socket floor"}
-PANEL_WIDTH, PANEL_HEIGHT, LABEL_WIDTH, BAR_WIDTH, ROW = 420, 150, 96, 200, 26
+PANEL_WIDTH, PANEL_HEIGHT, LABEL_WIDTH, BAR_WIDTH, ROW = 420, 150, 96, 180, 26
 
 
 def _panel(title: str, key: str, sources: dict[str, Result]) -> Iterator[str]:
