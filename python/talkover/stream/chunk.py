@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 from talkover.errors import InputError
 
 Role = Literal["user", "model"]
-Label = Literal["transcript", "assistant"]
+Label = Literal["transcript", "assistant", "history.user_audio"]
 
 TEXT = "text/plain"
 INTERRUPTED = "interrupted"
@@ -36,6 +36,8 @@ class Chunk:
     retryable: bool = False
     segment: int | None = None
     """Set when the route's audio stays in Rust, as this segment of the call's playout."""
+    input_id: str | None = None
+    """In the library, the `stream_id` of the latest input that an adapter had begun when this route did."""
 
 
 class Transformer(Protocol):

@@ -69,5 +69,5 @@ def event(number: int, session_id: str = "", body: dict[str, Any] | None = None)
 
 
 def audio_head(session_id: str | None = None) -> bytes:
-    """What precedes the length of an audio packet, for `Dialect.append`: a session's, or an unnumbered one."""
+    """What precedes an audio packet's length, for `Dialect.append`. Without a session it is unnumbered."""
     return Frame(CLIENT_AUDIO, b"", TASK_REQUEST if session_id else None, session_id or "").encode()[:-4]

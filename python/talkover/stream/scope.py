@@ -1,0 +1,89 @@
+"""A line without a device, for one call of the library, and the bounded way of audio into it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Self
+
+from talkover.stream.line import Line, Switchboard
+
+_PIECE = 32_000
+"""Bytes of audio, a second. One piece may wait on the shard while the next is handed over."""
+
+_switchboards: dict[asyncio.AbstractEventLoop, Switchboard] = {}
+
+
+class Scope(Line):
+    """`await Scope().run(work)`: the line's sockets and tasks last exactly as long as `work`.
+
+    The calls of one event loop share a shard, which starts with the first and stops with the last.
+    """
+
+    __slots__ = ("_drains", "_heard", "_outcome", "_probes")
+
+    def __new__(cls) -> Self:
+        loop = asyncio.get_running_loop()
+        if loop not in _switchboards:
+            _switchboards[loop] = Switchboard()
+        return super().__new__(cls, _switchboards[loop])
+
+    def __init__(self) -> None:
+        super().__init__(_switchboards[asyncio.get_running_loop()])
+        self._outcome: asyncio.Future[BaseException | None] = self._switchboard.loop.create_future()
+        self._drains: dict[int, asyncio.Future[None]] = {}
+        self._heard = self._probes = 0
+        self.on_drained = self._drained
+        self.on_device_closed = lambda reason, *_: self.crash(
+            RuntimeError(f"the shard lost the call: {reason}")
+        )
+        self.open_mic()
+
+    async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Raises what `work`, a handler or a spawned task raises, or what is given to `crash`."""
+        self.spawn(work()).add_done_callback(lambda _: self._end(None))
+        try:
+            if error := await self._outcome:
+                raise error
+        finally:
+            switchboard = self._switchboard
+            self.release()
+            if not switchboard.lines:
+                _switchboards.pop(switchboard.loop).close()
+            if self._tasks:
+                await asyncio.wait(self._tasks)
+
+    def crash(self, error: BaseException) -> None:
+        """End the call with `error`."""
+        self._end(error)
+
+    async def upload(self, pcm: bytes) -> None:
+        """Send 16 kHz mono PCM16 up the link. Waits while over a second of it is unsent."""
+        for start in range(0, len(pcm), _PIECE):
+            self.hear(piece := pcm[start : start + _PIECE])
+            self._heard += len(piece)
+            if self._heard >= _PIECE:
+                self._heard = 0
+                self.await_room(_PIECE)
+                await self._expect(0)
+
+    def drained(self) -> Awaitable[None]:
+        """Done when all of the audio so far has been sent or discarded."""
+        self._probes += 1
+        self.probe(self._probes)
+        return self._expect(self._probes)
+
+    def discard_mic(self) -> None:
+        super().discard_mic()
+        for number in list(self._drains):
+            self._drained(number)
+
+    def _expect(self, number: int) -> "asyncio.Future[None]":
+        future = self._drains[number] = self._switchboard.loop.create_future()
+        return future
+
+    def _drained(self, number: int) -> None:
+        if (future := self._drains.pop(number, None)) and not future.done():
+            future.set_result(None)
+
+    def _end(self, error: BaseException | None) -> None:
+        if not self._outcome.done():
+            self._outcome.set_result(error)
