@@ -40,12 +40,14 @@ def _floor() -> Path:
     return TARGET / "release" / "floor"
 
 
-def _pipecat_python() -> Path:
-    """Pipecat pins its own versions of our dependencies, so it gets an environment to itself."""
-    if given := os.environ.get("PIPECAT_PYTHON"):
+def peer_python(wanted: Path) -> Path:
+    """A peer pins its own versions of our dependencies, so each gets an environment to itself.
+
+    `wanted` is its requirements file. For `pipecat.txt`, PIPECAT_PYTHON names an environment that is ready.
+    """
+    if given := os.environ.get(f"{wanted.stem.upper()}_PYTHON"):
         return Path(given)
-    python, wanted = TARGET / "pipecat/bin/python", HERE / "peers/pipecat.txt"
-    installed = TARGET / "pipecat/installed.txt"
+    python, installed = TARGET / wanted.stem / "bin/python", TARGET / wanted.stem / "installed.txt"
     if not installed.exists() or installed.read_bytes() != wanted.read_bytes():
         call(sys.executable, "-m", "venv", installed.parent)
         call(python, "-m", "pip", "install", "--quiet", "--requirement", wanted)
@@ -67,7 +69,7 @@ def _server(name: str, cores: int, environment: dict[str, str]) -> Server:
         case "tuned-held":
             return peer(sys.executable, HERE / "peers/tuned.py", "--stall")
         case "pipecat":
-            return peer(_pipecat_python(), HERE / "peers/pipecat_peer.py")
+            return peer(peer_python(HERE / "peers/pipecat.txt"), HERE / "peers/pipecat_peer.py")
         case "floor":
             return peer(_floor())
     raise ConfigError(f"there is no server named {name!r}")
