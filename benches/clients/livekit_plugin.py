@@ -1,0 +1,38 @@
+"""Drives livekit-plugins-volcengine: Realtime Dialogue, with the service's own turn detection."""
+
+import asyncio
+
+import aiohttp
+import standard
+from livekit import rtc
+from livekit.plugins.volcengine import realtime
+from standard import expect
+
+RATE = 24_000
+"""The plugin converts its input to this rate, and sends it where the service expects 16 kHz. So the speech
+is labelled with it, and reaches the wire unchanged."""
+
+
+def prepare(service: str, url: str) -> standard.Call:
+    realtime._RealtimeOptions.ws_url = url
+
+    async def dialogue() -> float:
+        async with aiohttp.ClientSession() as http:
+            session = realtime.RealtimeModel(app_id="1", access_token="anything", http_session=http).session()
+            heard, generation = [], asyncio.get_running_loop().create_future()
+            session.on("input_audio_transcription_completed", lambda event: heard.append(event.transcript))
+            session.on("generation_created", generation.set_result)
+            async for pcm in standard.paced(standard.SPEECH, 0.02):
+                session.push_audio(rtc.AudioFrame(pcm, RATE, 1, len(pcm) // 2))
+            message = await anext((await generation).message_stream)
+            text = "".join([delta async for delta in message.text_stream])
+            samples = sum([frame.samples_per_channel async for frame in message.audio_stream])
+            await session.aclose()
+        expect((heard, text, samples), ([standard.HEARD], standard.ANSWER, RATE * standard.ANSWER_SECONDS))
+        return standard.SPEECH_SECONDS + standard.ANSWER_SECONDS
+
+    return dialogue
+
+
+if __name__ == "__main__":
+    standard.drive(prepare)
