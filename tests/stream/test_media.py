@@ -25,7 +25,7 @@ CONTAINERS = {
 def encoded(mime, rate=24_000):
     file, (format, subtype) = io.BytesIO(), CONTAINERS[mime]
     soundfile.write(
-        file, np.stack([soxr.resample(SPEECH, 16_000, rate)] * 2, 1), rate, subtype, format=format
+        file, np.stack([soxr.resample(SPEECH / 32768, 16_000, rate)] * 2, 1), rate, subtype, format=format
     )
     return file.getvalue()
 
@@ -93,7 +93,10 @@ def test_s50_a_container_streams_and_gives_the_same_however_it_is_cut(mime):
     whole = decode(mime, [data])
     assert abs(len(whole) // 2 - len(SPEECH)) <= 1 and likeness(whole) > 0.95
     assert decode(mime, pieces(data, 1)) == whole
-    assert len(AudioDecoder(mime).decode(data[: len(data) * 3 // 4])) > len(whole) // 3
+    decoder = AudioDecoder(mime)
+    so_far = decoder.decode(data[: len(data) * 3 // 4])
+    assert len(so_far) > len(whole) // 3 and whole.startswith(so_far)
+    assert len(decoder.decode(b"", last=True)) < len(whole) // 10
 
 
 def test_f4_a_streamed_wav_fed_bytewise_gives_its_samples_at_once():

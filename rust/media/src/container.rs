@@ -1,7 +1,7 @@
 //! Compressed audio in a container. Symphonia finds the packets, and decodes all but Opus.
 
 use symphonia::core::codecs::audio::well_known::{CODEC_ID_MP3, CODEC_ID_OPUS};
-use symphonia::core::codecs::audio::{AudioDecoder, AudioDecoderOptions};
+use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
 use symphonia::core::errors::Error as Symphonia;
 use symphonia::core::formats::probe::Hint;
 use symphonia::core::formats::well_known::{FORMAT_ID_ISOMP4, FORMAT_ID_MKV};
@@ -15,6 +15,9 @@ use crate::packets::{CLOCK, Opus};
 use crate::pcm::Mono;
 use crate::{Error, Result};
 
+/// Samples by which a packet may be late: about 20 ms, as recorders stamp by a jittery clock.
+const MAX_GAP: i64 = 1000;
+
 pub struct Container<'a> {
     format: Box<dyn FormatReader + 'a>,
     track: Track,
@@ -24,6 +27,10 @@ pub struct Container<'a> {
     mono: Option<Mono>,
     /// Samples of this track so far, at its own rate.
     decoded: u64,
+    /// When the next packet should start.
+    due: Option<i64>,
+    /// Of the last MP3 frame.
+    layout: Option<(u8, u8, bool)>,
 }
 
 enum Codec {
@@ -40,29 +47,32 @@ enum Codec {
 
 impl<'a> Container<'a> {
     pub fn open(source: MediaSourceStream<'a>, rate: u32) -> Result<Self> {
-        let format = symphonia::default::get_probe()
-            .probe(&Hint::new(), source, FormatOptions::default(), MetadataOptions::default())
-            .map_err(|error| match error {
-                Symphonia::Unsupported(cause) if cause.contains("probe") => Error::NotAudio,
-                other => other.into(),
-            })?;
+        let (options, metadata) = (FormatOptions::default(), MetadataOptions::default());
+        let format = symphonia::default::get_probe().probe(&Hint::new(), source, options, metadata)?;
         let (track, codec) = select(&*format, rate)?;
-        Ok(Self { format, track, codec, rate, mono: None, decoded: 0 })
+        Ok(Self { format, track, codec, rate, mono: None, decoded: 0, due: None, layout: None })
     }
 
     /// Appends the audio of one packet, and says whether more may follow.
     pub fn read(&mut self, out: &mut Vec<i16>) -> Result<bool> {
         match self.format.next_packet() {
-            Ok(Some(packet)) if packet.track_id == self.track.id => self.decode(packet, out)?,
+            Ok(Some(packet)) if packet.track_id == self.track.id => {
+                self.follow(&packet)?;
+                self.decode(packet, out)?;
+            }
             Ok(Some(_)) => {}
             Ok(None) if self.is_short() => return Err(Error::Cut),
             Ok(None) => return Ok(false),
             // Ogg streams may be chained.
             Err(Symphonia::ResetRequired) => {
                 (self.track, self.codec) = select(&*self.format, self.rate)?;
-                self.decoded = 0;
+                (self.decoded, self.due) = (0, None);
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => match error.into() {
+                // Symphonia finds the end of a WebM stream only by running into it.
+                Error::Cut if self.format.format_info().format == FORMAT_ID_MKV => return Ok(false),
+                error => return Err(error),
+            },
         }
         Ok(true)
     }
@@ -73,10 +83,24 @@ impl<'a> Container<'a> {
         }
     }
 
-    /// Whether the header promised more. MP4 and Matroska count in units of their own.
-    fn is_short(&self) -> bool {
+    /// Whether times are in samples. MP4 and Matroska have units of their own.
+    fn counts_samples(&self) -> bool {
         ![FORMAT_ID_ISOMP4, FORMAT_ID_MKV].contains(&self.format.format_info().format)
-            && self.track.num_frames.is_some_and(|promised| self.decoded < promised)
+    }
+
+    /// Whether the header promised more.
+    fn is_short(&self) -> bool {
+        self.counts_samples() && self.track.num_frames.is_some_and(|promised| self.decoded < promised)
+    }
+
+    /// Symphonia skips a page or frame whose checksum is wrong, and only the times show it.
+    fn follow(&mut self, packet: &Packet) -> Result<()> {
+        let (start, length) = (packet.pts.get(), packet.block_dur().get());
+        let due = self.due.replace(start.saturating_add_unsigned(length));
+        if self.counts_samples() && due.is_some_and(|due| start.saturating_sub(due) > MAX_GAP) {
+            return Err(Error::Corrupt("a part is missing"));
+        }
+        Ok(())
     }
 
     fn decode(&mut self, mut packet: Packet, out: &mut Vec<i16>) -> Result<()> {
@@ -96,8 +120,15 @@ impl<'a> Container<'a> {
             Codec::Other { decoder, planes } => {
                 // MP3 files may be joined end to end, and the first one's length is then not the end.
                 let end = self.track.num_frames.unwrap_or(0) + u64::from(self.track.padding.unwrap_or(0));
-                if decoder.codec_params().codec == CODEC_ID_MP3 && packet.pts.get() >= end as i64 {
-                    packet.trim_end = Duration::ZERO;
+                if decoder.codec_params().codec == CODEC_ID_MP3 {
+                    if packet.pts.get() >= end as i64 {
+                        packet.trim_end = Duration::ZERO;
+                    }
+                    // The header's version, rate, and whether it is mono: a decoder keeps to one of each.
+                    let next = packet.data.first_chunk().map(|&[_, a, b, c]| (a & 0x18, b & 0x0C, c >= 0xC0));
+                    if std::mem::replace(&mut self.layout, next).is_some_and(|last| Some(last) != next) {
+                        *decoder = open_decoder(decoder.codec_params())?;
+                    }
                 }
                 let audio = decoder.decode(&packet)?;
                 self.decoded += audio.frames() as u64;
@@ -142,9 +173,11 @@ fn select(format: &dyn FormatReader, rate: u32) -> Result<(Track, Codec)> {
         opus.set_gain(i16::from_le_bytes([head[16], head[17]]));
         Codec::Opus { opus, skip: u16::from_le_bytes([head[10], head[11]]).into() }
     } else {
-        let decoder =
-            symphonia::default::get_codecs().make_audio_decoder(params, &AudioDecoderOptions::default());
-        Codec::Other { decoder: decoder?, planes: Vec::new() }
+        Codec::Other { decoder: open_decoder(params)?, planes: Vec::new() }
     };
     Ok((track.clone(), codec))
+}
+
+fn open_decoder(params: &AudioCodecParameters) -> Result<Box<dyn AudioDecoder>> {
+    Ok(symphonia::default::get_codecs().make_audio_decoder(params, &AudioDecoderOptions::default())?)
 }

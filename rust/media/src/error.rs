@@ -48,7 +48,9 @@ impl From<Symphonia> for Error {
         match error {
             Symphonia::IoError(error) => error.into(),
             Symphonia::DecodeError(cause) | Symphonia::LimitError(cause) => Self::Corrupt(cause),
-            other => Self::Unsupported(other.to_string()),
+            Symphonia::Unsupported(cause) if cause.contains("missing") => Self::Cut,
+            Symphonia::Unsupported(cause) if cause.contains("probe") => Self::NotAudio,
+            other => Self::Unsupported(format!("it has an {other}; convert it to WAV or FLAC")),
         }
     }
 }

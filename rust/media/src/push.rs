@@ -93,9 +93,11 @@ impl Worker {
             loop {
                 let more = reader.read(&mut out);
                 shared.lock().expect("no holder panics").append(&mut out);
-                if !more? {
+                // A live stream may stop anywhere.
+                if let Ok(false) | Err(Error::Cut) = more {
                     return Ok(());
                 }
+                more?;
             }
         };
         thread::Builder::new().name("talkover-decode".into()).spawn(move || stop.send(Some(run())))?;

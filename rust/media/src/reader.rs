@@ -11,6 +11,13 @@ use crate::container::Container;
 use crate::wav::{Opened, Wav};
 use crate::{Error, Result};
 
+/// How audio files other than MP4 and untagged MP3 begin.
+const MARKS: [&[u8]; 6] = [b"RIFF", b"ID3", b"fLaC", b"OggS", b"FORM", b"\x1A\x45\xDF\xA3"];
+
+fn is_mp4(head: &[u8; 12]) -> bool {
+    head[4..].starts_with(b"ftyp")
+}
+
 /// The bytes decide the format, not a name or a MIME type.
 pub struct Reader(Format);
 
@@ -23,8 +30,8 @@ impl Reader {
     /// Only MP4, whose index may come last, is read out of order. Given a source that can seek,
     /// symphonia guesses an MP3's length from its first frames and drops what lies beyond.
     pub fn from_file(file: File, rate: u32) -> Result<Self> {
-        let mut kind = [0; 4];
-        if file.read_exact_at(&mut kind, 4).is_ok() && &kind == b"ftyp" {
+        let mut head = [0; 12];
+        if file.read_exact_at(&mut head, 0).is_ok() && is_mp4(&head) {
             Self::open(Box::new(file), rate)
         } else {
             Self::open(Box::new(ReadOnlySource::new(file)), rate)
@@ -47,7 +54,13 @@ impl Reader {
             }
         }
         source.seek_buffered(0);
-        Ok(Self(Format::Container(Box::new(Container::open(source, rate)?))))
+        match Container::open(source, rate) {
+            Ok(container) => Ok(Self(Format::Container(Box::new(container)))),
+            Err(error @ Error::Io(_)) => Err(error),
+            Err(error) if is_mp4(&head) || MARKS.iter().any(|mark| head.starts_with(mark)) => Err(error),
+            // Symphonia searches on for a mark, and any large file holds one by chance.
+            Err(_) => Err(Error::NotAudio),
+        }
     }
 
     /// Appends a little audio, and says whether more may follow. The end, or an error, brings the tail.
