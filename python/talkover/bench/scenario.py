@@ -4,8 +4,9 @@ import base64
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import soundfile
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from talkover.stream.files import read_audio
 
 MAX_CALLS = 30_000
 """Each of `calls` and `burst`. Together they fit the 16 bits that name a call in its audio."""
@@ -63,5 +64,4 @@ class Scenario(BaseModel):
 
 def _speech() -> str:
     """Two synthetic sentences at 16 kHz, with no silence at either end."""
-    samples, _ = soundfile.read(Path(__file__).with_name("speech.flac"), dtype="int16")
-    return base64.b64encode(samples).decode()
+    return base64.b64encode(read_audio(Path(__file__).with_name("speech.flac"))).decode()

@@ -1,42 +1,18 @@
-"""Audio files and sound devices, as the 16 kHz mono PCM16 of a call."""
+"""Sound devices, as the 16 kHz mono PCM16 of a call."""
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any, Self
-
-import soundfile
 
 from talkover._core import Resampler
 from talkover.client.audio import FRAME_SECONDS, RATE
-from talkover.errors import ConfigError, InputError
+from talkover.errors import ConfigError
 
 # Hz. Nearly all hardware can run at it.
 DEVICE_RATE = 48_000
 # Microphone blocks that may wait for a stalled connection: 3 s. Later ones are dropped.
 MAX_BLOCKS = 50
-
-
-@contextmanager
-def recording(path: Path | None) -> Iterator[Callable[[bytes], None]]:
-    """A function that appends audio to `path`, in the format that its extension names."""
-    if path is None:
-        yield lambda pcm: None
-        return
-    format = path.suffix[1:].upper()
-    if format not in soundfile.available_formats():
-        raise InputError(f"cannot write {path}: its name must end in an audio format, such as .wav or .flac")
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(path.open("w+b"))
-            sound = soundfile.SoundFile(file.fileno(), "w", RATE, 1, format=format, closefd=False)
-        except (OSError, soundfile.LibsndfileError, TypeError) as error:
-            cause = getattr(error, "strerror", None) or getattr(error, "error_string", error)
-            raise InputError(f"cannot write {path}: {cause}") from error
-        with sound:
-            yield lambda pcm: sound.buffer_write(pcm, "int16")
 
 
 class Headset:

@@ -70,14 +70,16 @@ def talk(
         raise click.UsageError("--text needs --mode manual or vad")
     if mode == "manual" and not (wavs or texts):
         raise click.UsageError("--mode manual needs --wav or --text")
+    if save == Path("-"):
+        raise click.UsageError("--save needs a file: the captions go to standard output")
     if over is not None and len(wavs or texts) < 2:
         raise click.UsageError("--over needs a second --wav or --text")
 
     # Imported here to keep `--help` quick.
     from talkover.cli.conversation import Conversation
-    from talkover.cli.sound import Headset, recording
+    from talkover.cli.sound import Headset
     from talkover.client import connect
-    from talkover.stream.files import read_audio
+    from talkover.stream.files import read_audio, write_audio
 
     turns: list[bytes | str] = [*map(read_audio, wavs), *texts]
 
@@ -86,7 +88,8 @@ def talk(
             headset = None if turns else stack.enter_context(Headset())
             address = await stack.enter_async_context(_address(url, token, config))
             call = await stack.enter_async_context(connect(*address, mode=mode, uplink=codec, downlink=codec))
-            conversation = Conversation(call, mode, stack.enter_context(recording(save)))
+            record = stack.enter_context(write_audio(save)) if save else lambda pcm: None
+            conversation = Conversation(call, mode, record)
             await (conversation.hold(headset) if headset else conversation.play(turns, over, timeout))
 
     # Ctrl-C is how a call on the microphone ends; with a script it is a failure.
