@@ -176,6 +176,11 @@ class Runtime:
         """Readable while events are waiting."""
     def events(self) -> list[tuple[int, str, tuple[Any, ...]]]:
         """For each event its call, the name of its handler on `Line`, and the arguments."""
+    def loads(self) -> list[float]:
+        """For each shard, the share of the last second that it worked."""
+    def lateness(self) -> tuple[list[float], list[int], float]:
+        """How late deadlines were met: the buckets' bounds in seconds, their counts, and the sum."""
+    def is_running(self) -> bool: ...
     def stop(self) -> None: ...
 
 @final

@@ -18,7 +18,7 @@ ANY_PORTS = ("--port", 0, "--tcp-port", 0)
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
 async def test_it_serves_logs_no_secret_and_stops_quietly_in_mid_call(tmp_path, monkeypatch, stack, stop):
     secrets = {"DUPLEX_API_KEY": "provider-secret", "TALKOVER_API_KEY": "operator-secret"}
-    for name, value in {**secrets, "TALKOVER_LOG_LEVEL": "debug"}.items():
+    for name, value in {**secrets, "TALKOVER_LOG_LEVEL": "debug", "TALKOVER_DRAIN_TIMEOUT_S": "0.5"}.items():
         monkeypatch.setenv(name, value)
     script = [Turn("private question", Reply("private answer", seconds=0.1))]
     sim = await stack.enter_async_context(DuplexSimulator(script, timing=Timing.quick()))
@@ -37,6 +37,20 @@ async def test_it_serves_logs_no_secret_and_stops_quietly_in_mid_call(tmp_path, 
     assert "invalid token" in log
     assert not [text for text in (token, "private", "Traceback", "WARNING", *secrets.values()) if text in log]
     assert (await sim.session()).received("session.close")
+
+
+async def test_sigterm_lets_a_call_finish(tmp_path, monkeypatch, stack):
+    monkeypatch.setenv("DUPLEX_API_KEY", "anything")
+    script = [Turn("Still there?", Reply("Yes.", seconds=0.1))]
+    sim = await stack.enter_async_context(DuplexSimulator(script, timing=Timing.quick()))
+    flags = ("--engine", "doubao-duplex", "--engine-url", sim.url)
+    server = await stack.enter_async_context(started(tmp_path, "serve", *ANY_PORTS, *flags))
+    async with connect(*await ready(server)) as call:
+        server.terminate()
+        await server.stdout.readuntil(b"draining 1 calls")
+        await call.send_audio(tone(0.1))
+        assert texts_of(await until(call)) == ["Yes."]
+    assert await server.wait() == 0
 
 
 @pytest.mark.parametrize("fault", ["port in use", "no credential", "bad setting"])

@@ -12,6 +12,7 @@ from typing import Any, Self
 import orjson
 from pydantic_core import to_json
 
+from talkover import metrics
 from talkover.agent.schema import check
 from talkover.engines.base import ToolSpec
 from talkover.errors import InputError, ToolError
@@ -72,7 +73,8 @@ class Toolkit:
             if not tool.validates:
                 check(tool.spec.parameters, values)
             async with deadline:
-                result = await tool.run(values)
+                with metrics.tool.time():
+                    result = await tool.run(values)
             return _cut(to_json(result, inf_nan_mode="null").decode())
         except ToolError as error:
             return _failure(str(error))

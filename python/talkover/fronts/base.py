@@ -5,6 +5,7 @@ import logging
 from abc import ABC, abstractmethod
 from typing import Literal, Protocol
 
+from talkover import metrics
 from talkover.errors import InputError, TalkoverError
 from talkover.session import Caller, Session, SessionSettings
 from talkover.stream.line import Alarm, Line
@@ -69,18 +70,16 @@ class FrontCall(ABC):
         if not self._ending:
             self._ending = True
             if reason is not None:
-                logger.info("%s is closed: %s", self._name, reason)
+                logger.info("refused: %s", reason, extra=self.line.context)
+                metrics.refusals.labels(reason.partition(":")[0]).inc()
                 self.tell_error(reason)
             self.line.close_device()
 
     def hang_up(self, error: TalkoverError | None) -> None:
         if error is not None:
-            logger.warning("%s lost its engine: %s", self._name, error)
+            logger.warning("lost the engine: %s", error, extra=self.line.context)
+            metrics.count_error(error)
         self.end(None if error is None else f"engine unavailable: {error}")
-
-    @property
-    def _name(self) -> str:
-        return f"call {self.session.id}" if self.session else f"connection {self.line.id}"
 
     async def _begin(self, token: str) -> None:
         try:
@@ -100,9 +99,10 @@ class FrontCall(ABC):
         self.alarm.clear()
         losses = {"stray bytes": discarded, "corrupt packets": concealed, "bytes of audio dropped": dropped}
         lost = "".join(f"; {count} {what}" for what, count in losses.items() if count)
-        logger.log(
-            logging.INFO if self.session else logging.DEBUG, "%s ended: %s%s", self._name, reason, lost
-        )
+        level = logging.INFO if self.session else logging.DEBUG
+        logger.log(level, "call ended: %s%s", reason, lost, extra=self.line.context)
+        for what, count in losses.items():
+            metrics.drops.labels(what).inc(count)
         self.line.spawn(self._close())
 
     async def _close(self) -> None:
@@ -112,7 +112,7 @@ class FrontCall(ABC):
             if self.session is not None:
                 await self.session.aclose()
         except Exception:
-            logger.exception("%s did not close cleanly", self._name)
+            logger.exception("the call did not close cleanly", extra=self.line.context)
         finally:
             self.host.leave(self)
             self.line.release()

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import resource
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
+from talkover import metrics
 from talkover.agent.toolkit import Tool
 from talkover.errors import InputError
 from talkover.fronts.base import FrontCall
@@ -25,6 +27,16 @@ UPLOAD_LIFETIME_S = 60.0
 """For how long a model is shown an uploaded picture. A device uploads first and then asks about it."""
 _CLOSE_S = 3.0
 """For the calls to say goodbye to their providers."""
+_SPARE_DESCRIPTORS = 128
+"""For the database, REST and the refusals themselves."""
+
+
+def call_capacity(settings: Settings) -> int:
+    """`max_calls`, or as many as the process has descriptors for. A call takes two."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if limit == resource.RLIM_INFINITY:
+        return settings.max_calls
+    return min(settings.max_calls, (limit - _SPARE_DESCRIPTORS) // 2)
 
 
 class Calls:
@@ -44,22 +56,40 @@ class Calls:
         self._store = store
         self._keys = keys
         self._engines = engines
-        self._switchboard = switchboard
+        self.switchboard = switchboard
         self._tools = tools
         self._desk = desk
         self._all: set[FrontCall] = set()
         self._by_character: dict[str, set[FrontCall]] = {}
         self._none_left = asyncio.Event()
+        self._capacity = call_capacity(settings)
+        self.live = 0
+        """Calls past AUTH."""
+        self.draining = False
+        """New calls are turned away, so that the live ones can finish."""
 
     def __len__(self) -> int:
         return len(self._all)
 
+    @property
+    def pending(self) -> int:
+        """Connections that have yet to pass AUTH."""
+        return len(self._all) - self.live
+
     def adopt_device(self, connection: socket.socket, upgrade: bytes | None = None, _: object = None) -> None:
-        self._all.add(DeviceCall(Line(self._switchboard, connection, upgrade), self))
+        self.adopt(DeviceCall(Line(self.switchboard, connection, upgrade), self))
+
+    def adopt(self, call: FrontCall) -> None:
+        self._all.add(call)
         self._none_left.clear()
+        if self.pending > self.settings.max_pending_connections:
+            call.end("server busy: too many connections await AUTH")
 
     async def admit(self, call: FrontCall, token: str) -> Caller:
-        npcid = call.npcid = self._keys.verify(token)
+        npcid = self._keys.verify(token)
+        self._check_room(npcid)
+        call.npcid = npcid
+        self.live += 1
         # Listed first, so that a deletion during the load below still ends the call.
         self._by_character.setdefault(npcid, set()).add(call)
         try:
@@ -73,6 +103,7 @@ class Calls:
             logger.error("a call cannot start: %s", error)
             raise InputError("the database is unavailable; try again") from None
         image = (upload.jpeg, UPLOAD_LIFETIME_S - upload.age_s) if upload else None
+        metrics.calls_started.inc()
         remember = partial(self._store.history.append, npcid)
         return Caller(
             npcid,
@@ -86,9 +117,21 @@ class Calls:
             desk=self._desk,
         )
 
+    def _check_room(self, npcid: str) -> None:
+        settings = self.settings
+        if self.draining:
+            raise InputError("server busy: it is shutting down")
+        if len(self._by_character.get(npcid, ())) >= settings.max_calls_per_character:
+            raise InputError(f"too many calls: a character may have {settings.max_calls_per_character}")
+        if self.live >= self._capacity:
+            raise InputError(f"server busy: it takes {self._capacity} calls")
+        if min(self.switchboard.runtime.loads()) > settings.max_shard_load:
+            raise InputError("server busy: it is overloaded")
+
     def leave(self, call: FrontCall) -> None:
         self._all.discard(call)
         if call.npcid is not None:
+            self.live -= 1
             calls = self._by_character[call.npcid]
             calls.discard(call)
             if not calls:

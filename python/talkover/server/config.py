@@ -80,7 +80,13 @@ class Settings(BaseModel):
     tools: tuple[str, ...] = ()
     mcp: dict[str, McpConfig] = {}
     chat_agent: ChatAgentConfig | None = None
+    max_calls: int = Field(default=20_000, gt=0)
+    max_calls_per_character: int = Field(default=64, gt=0)
+    max_pending_connections: int = Field(default=4096, gt=0)
+    max_shard_load: float = Field(default=0.92, gt=0, le=1)
+    drain_timeout_s: float = Field(default=25, ge=0, allow_inf_nan=False)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
 
     _engines: dict[str, BaseModel] = PrivateAttr(default_factory=dict)
 

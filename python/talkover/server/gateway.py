@@ -1,8 +1,10 @@
 """The whole gateway, to run from the command line or inside a program."""
 
+import asyncio
+import logging
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from types import TracebackType
 from typing import Any, Self, cast
@@ -23,6 +25,10 @@ from talkover.server.sockets import BACKLOG, Acceptor, Upgrade, bind, listen
 from talkover.server.store import Store
 from talkover.server.tools import open_tools
 from talkover.stream.line import Switchboard
+
+logger = logging.getLogger(__name__)
+
+_DRAIN_POLL_S = 0.1
 
 
 class Gateway:
@@ -71,6 +77,16 @@ class Gateway:
         """A link to the page that carries its own, expiring access."""
         return f"{self.settings.public_url or self.url}/#token={await page_token(self.store, self.keys)}"
 
+    async def drain(self) -> None:
+        """Turn new calls away, and wait up to `drain_timeout_s` for the live ones and their tasks to end."""
+        self.calls.draining = True
+        self._acceptor.close()
+        logger.info("draining %d calls, for up to %g s", self.calls.live, self.settings.drain_timeout_s)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.settings.drain_timeout_s):
+                while self.calls.live or self.desk.is_busy:  # noqa: ASYNC110
+                    await asyncio.sleep(_DRAIN_POLL_S)
+
     async def __aenter__(self) -> Self:
         settings = self.settings
         async with AsyncExitStack() as stack:
@@ -99,7 +115,8 @@ class Gateway:
             server = self._http_server()
             await server.startup([listen(http, "port")])
             stack.push_async_callback(server.shutdown)
-            stack.callback(Acceptor(listen(tcp, "tcp_port"), self.calls.adopt_device).close)
+            self._acceptor = Acceptor(listen(tcp, "tcp_port"), self.calls.adopt_device)
+            stack.callback(self._acceptor.close)
             self._stack = stack.pop_all()
         return self
 
@@ -118,7 +135,7 @@ class Gateway:
         config = uvicorn.Config(
             make_app(self.settings, self.store, self.keys, self.calls),
             http="httptools",
-            ws=cast(Any, partial(Upgrade, routes)),
+            ws=cast(Any, partial(Upgrade, routes, lambda: self.calls.draining)),
             lifespan="off",
             backlog=BACKLOG,
             log_config=None,

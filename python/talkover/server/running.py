@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import resource
 import signal
 from collections.abc import Callable, Iterable
@@ -13,6 +12,7 @@ from typing import Any
 import uvloop
 
 from talkover.agent.task import Agent
+from talkover.server import logs
 from talkover.server.config import load_settings
 from talkover.server.gateway import Gateway
 
@@ -25,15 +25,14 @@ def serve(
     config: Path | str | None = None,
     **flags: Any,
 ) -> None:
-    """Run a gateway until Ctrl-C or SIGTERM, or raise `ConfigError`.
+    """Run a gateway until Ctrl-C, or until SIGTERM has drained it, or raise `ConfigError`.
 
     Keywords are settings, and outrank the `TALKOVER_*` variables and the file `config`.
     """
     if callable(flags.get("agent")):
         agent = flags.pop("agent")
     settings = load_settings(Path(config) if config else None, **flags)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("talkover").setLevel(settings.log_level.upper())
+    logs.configure(settings.log_level, settings.log_format)
     # A call takes two descriptors, and the usual soft limit is 1024. macOS refuses the hard one.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -43,10 +42,21 @@ def serve(
 async def _run_until_signalled(gateway: Gateway) -> None:
     settings, loop, task = gateway.settings, asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(stop, lambda: task.cancelling() or task.cancel())
+    terminated, closing = asyncio.Event(), False
+
+    def stop() -> None:
+        if not closing and not task.cancelling():
+            task.cancel()
+
+    def drain() -> None:
+        terminated.set()
+        loop.add_signal_handler(signal.SIGTERM, stop)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         async with gateway:
+            loop.add_signal_handler(signal.SIGTERM, drain)
             # What start-up made lives for good, so the collector need not walk it again.
             gc.freeze()
             key = "as configured" if settings.api_key else f"in {settings.data_dir / 'api-key'}"
@@ -58,4 +68,6 @@ async def _run_until_signalled(gateway: Gateway) -> None:
                 f"  REST        {gateway.url}/docs (the API key is {key})",
                 flush=True,
             )
-            await loop.create_future()
+            await terminated.wait()
+            await gateway.drain()
+            closing = True

@@ -63,10 +63,12 @@ class Acceptor:
         self._watch()
 
     def close(self) -> None:
+        """Safe to repeat."""
         if self._retry is not None:
             self._retry.cancel()
-        self._loop.remove_reader(self._listener.fileno())
-        self._listener.close()
+        if self._listener.fileno() >= 0:
+            self._loop.remove_reader(self._listener.fileno())
+            self._listener.close()
 
     def _watch(self) -> None:
         self._loop.add_reader(self._listener.fileno(), self._accept)
@@ -92,8 +94,9 @@ Adopt = Callable[[socket.socket, bytes, Request], None]
 class Upgrade(asyncio.Protocol):
     """uvicorn's WebSocket protocol. It checks the request, and gives the socket away by its path."""
 
-    def __init__(self, routes: Mapping[str, Adopt], **_: Any) -> None:
+    def __init__(self, routes: Mapping[str, Adopt], is_draining: Callable[[], bool], **_: Any) -> None:
         self._routes = routes
+        self._is_draining = is_draining
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -108,6 +111,8 @@ class Upgrade(asyncio.Protocol):
             response = handshake.reject(400, "Malformed WebSocket request.\n")
         elif (adopt := self._routes.get(request.path.partition("?")[0].rstrip("/"))) is None:
             response = handshake.reject(404, f"WebSocket paths are {', '.join(self._routes)}.\n")
+        elif self._is_draining():
+            response = handshake.reject(503, "The server is shutting down.\n")
         elif (response := handshake.accept(request)).status_code == 101:
             connection = socket.socket(fileno=os.dup(self._transport.get_extra_info("socket").fileno()))
             self._transport.abort()

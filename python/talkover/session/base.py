@@ -1,13 +1,13 @@
 """What every mode shares: the engine's conversation, the history, the tools and the newest picture."""
 
 import logging
-import secrets
 import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
+from talkover import metrics
 from talkover.agent.toolkit import Tool, Toolkit
 from talkover.engines.base import Brief, Message
 from talkover.errors import TalkoverError
@@ -30,7 +30,7 @@ class Session(ABC):
     def __init__(
         self, line: Line, front: Front, caller: Caller, wishes: Wishes, settings: SessionSettings, turns: bool
     ) -> None:
-        self.id = secrets.token_hex(6)
+        self.id = line.context["call_id"]
         self.npcid = caller.npcid
         self.instructions = caller.instructions
         self.line = line
@@ -43,6 +43,8 @@ class Session(ABC):
         self._remember = caller.remember
         self._desk = caller.desk
         self.gate = Gate()
+        self._speech_at: float | None = None
+        self._asked_at: float | None = None
         self.liaison: Liaison | None = None
         self._image: tuple[bytes, float] | None = None
         if caller.image is not None:
@@ -135,6 +137,9 @@ class Session(ABC):
             self.liaison.on_request(text)
 
     def on_new_reply(self, reply: Reply) -> None:
+        if self._asked_at is not None:
+            metrics.thinking.observe(time.monotonic() - self._asked_at)
+            self._asked_at = None
         self.gate.release(Hold.ANSWER)
         if self.liaison is not None:
             self.liaison.floor.on_reply(reply)
@@ -162,8 +167,9 @@ class Session(ABC):
         if self.liaison is not None:
             self.liaison.on_utterance(chunk.stream_id, text)
         if chunk.bos:
+            self._speech_at, self._asked_at = time.monotonic(), None
             self.gate.interrupt()
-            self.gate.hold(Hold.SPEECH, time.monotonic())
+            self.gate.hold(Hold.SPEECH, self._speech_at)
             self.replies.retire_own()
             self.on_speech()
         if chunk.eos:
@@ -171,15 +177,18 @@ class Session(ABC):
             if text and self.brief.answers and self.turn is not None and not self.replies:
                 self.gate.hold(Hold.ANSWER, time.monotonic())
             if text:
+                self._asked_at = time.monotonic()
+                metrics.hearing.observe(self._asked_at - (self._speech_at or self._asked_at))
                 self.record(Message("user", text))
             self.on_transcript(text)
         self.changed()
 
     def on_usage(self, usage: dict[str, Any]) -> None:
-        logger.debug("call %s used %s", self.id, usage)
+        metrics.count_usage(usage)
 
     def on_error(self, error: TalkoverError) -> None:
-        logger.warning("call %s: %s", self.id, error)
+        logger.warning("%s", error, extra=self.line.context)
+        metrics.count_error(error)
         if (turn := self.turn) is not None:
             self.front.failed(turn, "turn failed")
 
@@ -190,6 +199,6 @@ class Session(ABC):
         return self._image[0] if self._image and time.monotonic() < self._image[1] else None
 
     def _on_overflow(self) -> None:
-        logger.warning("call %s: the microphone is too far ahead of the provider", self.id)
+        logger.warning("the microphone is too far ahead of the provider", extra=self.line.context)
         if (turn := self.turn) is not None:
             self.front.failed(turn, "over two minutes of audio are waiting; the oldest is dropped")

@@ -1,7 +1,9 @@
 """An engine's replies on their way to the device: audio into playout, captions as marks in it."""
 
+import time
 from typing import Protocol
 
+from talkover import metrics
 from talkover._core import Ended
 from talkover.engines.base import Message
 from talkover.session.parties import Front, Packet
@@ -19,8 +21,8 @@ _END = (1 << 64) - 1
 
 class Reply:
     __slots__ = (
-        "captions", "complete", "cut", "marked", "own", "retired", "samples", "segment", "sent",
-        "sentences", "text_done", "timeline", "turn",
+        "captions", "complete", "cut", "marked", "opened_at", "own", "retired", "samples", "segment",
+        "sent", "sentences", "text_done", "timeline", "turn",
     )  # fmt: skip
 
     def __init__(self, segment: int, own: bool, aligned: bool) -> None:
@@ -41,6 +43,8 @@ class Reply:
         self.complete = False
         """All of its audio has come."""
         self.retired = False
+        self.opened_at: float | None = time.monotonic()
+        """Until its first audio."""
         self.sent: int | None = None
         """Samples that went to the device, once playout is through with it."""
 
@@ -102,6 +106,9 @@ class Replies:
             del self._routes[chunk.stream_id]
         if reply.segment not in self._segments:
             return
+        if isinstance(part, bytes) and reply.opened_at is not None:
+            metrics.voicing.observe(time.monotonic() - reply.opened_at)
+            reply.opened_at = None
         if isinstance(part, str):
             self._add_text(reply, part, chunk.eos and not self._aligned)
         elif part and reply.own:
@@ -178,6 +185,7 @@ class Replies:
         if (reply := self._segments.pop(ended.segment, None)) is None:
             return
         reply.sent = ended.sent
+        metrics.replies[ended.outcome].inc()
         played, reply.retired = ended.outcome == "played", ended.outcome == "retired"
         heard = reply.timeline.text.decode() if played else reply.timeline.heard(ended.sent, ended.received)
         if ended.sent and heard.strip():

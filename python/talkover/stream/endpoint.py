@@ -2,13 +2,15 @@
 
 import asyncio
 import socket
+import time
 from base64 import b64encode
+from collections import deque
 from functools import cached_property
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from talkover._core import Tls
-from talkover.errors import ConfigError
+from talkover.errors import ConfigError, ProviderError
 
 _ADDRESS_TIMEOUT_S = 3.0
 """For one of a host's addresses, when others are left to try."""
@@ -17,9 +19,12 @@ _MAX_PROXY_ANSWER = 16384
 
 
 class Endpoint:
-    """A `ws://` or `wss://` URL. `wss://` goes through `HTTPS_PROXY`, unless `NO_PROXY` names the host."""
+    """A `ws://` or `wss://` URL. `wss://` goes through `HTTPS_PROXY`, unless `NO_PROXY` names the host.
 
-    def __init__(self, url: str) -> None:
+    Past `dials_per_minute` it refuses at once, since refused dials count against a quota too.
+    """
+
+    def __init__(self, url: str, dials_per_minute: int | None = None) -> None:
         parts = urlsplit(url)
         self.secure = parts.scheme == "wss"
         self.host = parts.hostname or ""
@@ -27,6 +32,7 @@ class Endpoint:
         self.authority = parts.netloc.rpartition("@")[2]
         self.target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         self._proxy = _proxy_for(self.host) if self.secure else None
+        self._dials: deque[float] = deque(maxlen=dials_per_minute or 0)
 
     def __str__(self) -> str:
         """Without the query, which may hold a credential."""
@@ -41,6 +47,11 @@ class Endpoint:
 
     async def connect(self) -> socket.socket:
         """A socket on which the TLS or WebSocket handshake can begin. Raises `OSError`."""
+        dials, now = self._dials, time.monotonic()
+        if dials and len(dials) == dials.maxlen and now - dials[0] < 60:
+            message = f"the limit of {len(dials)} dials a minute is reached (dials_per_minute)"
+            raise ProviderError(message, code="dial-limit")
+        dials.append(now)
         if self._proxy is None:
             return await _connect(self.host, self.port)
         connection = await _connect(self._proxy.hostname or "", self._proxy.port or 80)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Callable, Coroutine
 from socket import socket
 from typing import Any, Self
@@ -36,7 +37,7 @@ class Line(Call):
     on_crash: Callable[[], None]
     """A handler or a task of this call raised, and the call must end."""
 
-    __slots__ = (*__annotations__, "_switchboard", "_tasks", "ended_handlers")
+    __slots__ = (*__annotations__, "_switchboard", "_tasks", "context", "ended_handlers")
 
     def __new__(
         cls, switchboard: "Switchboard", device: socket | None = None, upgrade: bytes | None = None
@@ -48,6 +49,8 @@ class Line(Call):
     ) -> None:
         self._switchboard = switchboard
         self._tasks: set[asyncio.Task[Any]] = set()
+        self.context = {"call_id": secrets.token_hex(6)}
+        """The `extra` of every log record about this call."""
         self._forget_handlers()
         switchboard.lines[self.id] = self
 
@@ -68,7 +71,7 @@ class Line(Call):
         return task
 
     def crash(self, error: BaseException) -> None:
-        logger.error("call %d ends on a bug", self.id, exc_info=error)
+        logger.error("the call ends on a bug", exc_info=error, extra=self.context)
         self.on_crash()
 
     def release(self) -> None:

@@ -62,6 +62,7 @@ class Link:
         status_line, *lines = answer.partition(b"\r\n\r\n")[0].decode("latin-1").split("\r\n")
         fields = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         self.log_id = fields.get(log_id_header)
+        self._line.context["log_id"] = self.log_id or ""
         status = status_line[9:12]
         if status != "101":
             self.close()

@@ -7,6 +7,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 use talkover_core::call::Event;
+use talkover_runtime::gauges::{Gauges, LATENESS_BOUNDS};
 
 use crate::pacing::Ended;
 
@@ -47,6 +48,23 @@ impl Runtime {
             list.append((id, handler, arguments))?;
         }
         Ok(list)
+    }
+
+    fn loads(&self) -> Vec<f64> {
+        self.0.gauges().map(Gauges::load).collect()
+    }
+
+    fn lateness(&self) -> (Vec<f64>, Vec<u64>, f64) {
+        let (mut counts, mut total) = (vec![0; LATENESS_BOUNDS.len() + 1], 0);
+        for (more, sum) in self.0.gauges().map(Gauges::lateness) {
+            counts.iter_mut().zip(more).for_each(|(count, more)| *count += more);
+            total += sum;
+        }
+        (LATENESS_BOUNDS.map(|bound| bound as f64 / 1e6).into(), counts, total as f64 / 1e6)
+    }
+
+    fn is_running(&self) -> bool {
+        self.0.is_running()
     }
 
     fn stop(&self, py: Python<'_>) {

@@ -3,6 +3,7 @@
 //! The owner sends orders through a `Handle`, and collects events from the `Runtime` when its
 //! descriptor turns readable. No shard ever waits for the owner.
 
+pub mod gauges;
 mod linger;
 mod mailbox;
 mod shard;
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use gauges::Gauges;
 use mailbox::{Events, Inbox, Order};
 use shard::Shard;
 use talkover_core::call::{Command, Event};
@@ -63,6 +65,16 @@ impl Runtime {
     /// Each call's events are in order.
     pub fn take_events(&self) -> Vec<(CallId, Event)> {
         self.events.take()
+    }
+
+    pub fn gauges(&self) -> impl Iterator<Item = &Gauges> {
+        self.inboxes.iter().map(|inbox| &inbox.gauges)
+    }
+
+    /// No shard has stopped.
+    pub fn is_running(&self) -> bool {
+        let threads = mailbox::lock(&self.threads);
+        !threads.is_empty() && !threads.iter().any(JoinHandle::is_finished)
     }
 
     /// Starts a call on the shard that has fewest.

@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use talkover_core::call::{Command, Event};
 
+use crate::gauges::Gauges;
 use crate::{CallId, Device};
 
 /// Nothing panics while it holds one of these locks with the data half changed.
@@ -33,11 +34,12 @@ struct Orders {
 pub struct Inbox {
     orders: Mutex<Orders>,
     waker: mio::Waker,
+    pub gauges: Gauges,
 }
 
 impl Inbox {
     pub fn new(waker: mio::Waker) -> Self {
-        Self { orders: Mutex::default(), waker }
+        Self { orders: Mutex::default(), waker, gauges: Gauges::default() }
     }
 
     pub fn send(&self, id: CallId, order: Order) {

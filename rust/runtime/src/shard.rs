@@ -11,6 +11,7 @@ use mio::{Poll, Token, Waker};
 use talkover_core::call::{Call, Command, Event, Losses, Output};
 use talkover_core::{MS, Micros, NEVER};
 
+use crate::gauges::LoadMeter;
 use crate::linger::{self, Lingering};
 use crate::mailbox::{Events, Inbox, Order};
 use crate::slot::{Context, Side, Slot};
@@ -44,6 +45,7 @@ pub struct Shard {
     gathered: Vec<(CallId, Event)>,
     publish_at: Micros,
     phase: u32,
+    meter: LoadMeter,
 }
 
 impl Shard {
@@ -67,6 +69,7 @@ impl Shard {
             gathered: Vec::new(),
             publish_at: NEVER,
             phase: 0,
+            meter: LoadMeter::default(),
         };
         Ok((shard, inbox))
     }
@@ -99,8 +102,15 @@ impl Shard {
                 self.events.publish(&mut self.gathered);
                 self.publish_at = NEVER;
             }
-            if self.is_busy() && ready.iter().count() < ready.capacity() {
-                self.sleep_until((woke / MS + 1) * MS);
+            if self.is_busy() {
+                let done = self.now();
+                if ready.iter().count() < ready.capacity() {
+                    self.sleep_until((woke / MS + 1) * MS);
+                }
+                let now = self.now();
+                self.meter.beat(now, now - done, &self.inbox.gauges);
+            } else {
+                self.meter.rest(woke, &self.inbox.gauges);
             }
         }
     }
@@ -148,6 +158,7 @@ impl Shard {
         {
             self.timers.pop();
             if self.slots[index].as_ref().is_some_and(|slot| slot.timer == due) {
+                self.inbox.gauges.note_lateness(self.context.now - due);
                 self.step(index, |slot, _| slot.timer = NEVER);
             }
         }

@@ -192,7 +192,7 @@ class RealtimeConversation(Conversation):
                     self._failures += 1
                     if not error.retryable or self._failures >= TRIES:
                         raise error
-                    logger.info("call %s dials again: %s", self.brief.call_id, error)
+                    logger.info("dialling again: %s", error, extra=self.line.context)
                     await asyncio.sleep(self._backoff())
         except TimeoutError:
             message = f"the provider gave no session within {self._limits.connect_s:g} s"
@@ -266,7 +266,7 @@ class RealtimeConversation(Conversation):
         self.disconnected()
         self._failures = 0 if now - self._up_at >= HEALTHY_S else self._failures + 1
         if error.retryable and self._failures < TRIES:
-            logger.info("call %s dials again: %s", self.brief.call_id, error)
+            logger.info("dialling again: %s", error, extra=self.line.context)
             self._redial(self._backoff())
             if self.brief.turns and error is loss:
                 self.listener.on_error(loss)  # a device may be waiting for an answer that is now lost

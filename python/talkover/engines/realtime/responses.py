@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from talkover._core import Ended
 from talkover.engines.base import Listener, Message
 from talkover.errors import ProviderError
-from talkover.stream.chunk import INTERRUPTED, TEXT, Chunk
+from talkover.stream.chunk import INTERRUPTED, TEXT, Chunk, pcm_mime
 
 MAX_TEXT = 64 * 1024
 """Bytes of UTF-8 kept of one reply."""
@@ -49,6 +49,12 @@ class Responses:
             response = self._open[segment] = _Response(f"{self.namespace}:response:{name}")
             self._listener.on_chunk(Chunk(response.id, "model", "assistant", bos=True, segment=segment))
         return response
+
+    def audio_started(self, segment: int, raw_id: str | None, rate: int) -> None:
+        stream_id = self.announce(segment, raw_id).id
+        self._listener.on_chunk(
+            Chunk(stream_id, "model", "assistant", b"", pcm_mime(rate), True, segment=segment)
+        )
 
     def text(self, segment: int, raw_id: str | None, delta: str, done: bool = False) -> None:
         response = self.announce(segment, raw_id)

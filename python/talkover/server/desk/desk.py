@@ -43,6 +43,11 @@ class TaskDesk:
         self._nudged = asyncio.Event()
         self._closing = False
 
+    @property
+    def is_busy(self) -> bool:
+        """Some task is running."""
+        return bool(self._jobs)
+
     def join(self, session: Session) -> None:
         self._sessions.setdefault(session.npcid, []).append(session)
         self._newcomers.add(session.npcid)

@@ -94,7 +94,7 @@ class FrontendAgent(Liaison):
             try:
                 await self.desk.register(task)
             except TalkoverError as error:
-                logger.warning("call %s cannot start a task: %s", self.session.id, error)
+                logger.warning("cannot start a task: %s", error, extra=self.session.line.context)
                 raise Rejected("backend_unavailable", "the task could not be started") from None
             self._origin = question
             self.desk.start(task, self.session)

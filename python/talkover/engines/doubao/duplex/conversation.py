@@ -153,7 +153,7 @@ class DuplexConversation(RealtimeConversation):
                 self.responses.final_text(segment, raw_id, string(event, "text"))
             case "response.output_audio.started":
                 self._reply_due = 0.0
-                self.responses.announce(segment, raw_id)
+                self.responses.audio_started(segment, raw_id, wire.OUTPUT_RATE)
                 if self._saying is not None and tts_type in ("chat_tts_text", ""):
                     text, self._saying = self._saying, None
                     self.responses.final_text(segment, raw_id, text)
