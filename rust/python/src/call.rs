@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use talkover_core::call::{Command, Epoch};
-use talkover_core::device::{Packet, Transport};
+use talkover_core::device::{Header, Packet, Transport};
 use talkover_core::frame::{Codec, TaskId};
 use talkover_core::mic::Gate;
 use talkover_core::provider::{self, Framing, Kind};
@@ -119,9 +119,18 @@ struct Call(Handle);
 #[pymethods]
 impl Call {
     #[new]
-    #[pyo3(signature = (runtime, device = None, upgrade = None))]
-    fn new(runtime: &Runtime, device: Option<&Bound<'_, PyAny>>, upgrade: Option<&[u8]>) -> PyResult<Self> {
-        let transport = if upgrade.is_some() { Transport::WebSocket } else { Transport::Tcp };
+    #[pyo3(signature = (runtime, device = None, upgrade = None, messages = false))]
+    fn new(
+        runtime: &Runtime,
+        device: Option<&Bound<'_, PyAny>>,
+        upgrade: Option<&[u8]>,
+        messages: bool,
+    ) -> PyResult<Self> {
+        let transport = match upgrade {
+            Some(_) if messages => Transport::Messages,
+            Some(_) => Transport::WebSocket,
+            None => Transport::Tcp,
+        };
         let greeting = upgrade.unwrap_or_default().to_vec();
         let device = device.map(adopt).transpose()?.map(|stream| Device { stream, transport, greeting });
         Ok(Self(runtime.0.open(device)))
@@ -204,6 +213,21 @@ impl Call {
 
     fn burst(&self, task: TaskId) {
         self.0.command(Command::Burst(task));
+    }
+
+    #[pyo3(signature = (*, version, complexity, opening, closing))]
+    fn spurts(
+        &self,
+        version: u8,
+        complexity: Option<u8>,
+        opening: Vec<u8>,
+        closing: Vec<u8>,
+    ) -> PyResult<()> {
+        let header =
+            Header::of_version(version).ok_or_else(|| PyValueError::new_err("version must be 1, 2 or 3"))?;
+        let complexity = complexity.unwrap_or(opus::DEFAULT_COMPLEXITY);
+        self.0.command(Command::Spurts { header, complexity, opening, closing });
+        Ok(())
     }
 
     fn send(&self, kind: u8, task: TaskId, payload: &[u8]) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Call, Downlink, Epoch, Event, Output, Provider};
-use crate::device::Packet;
+use crate::device::{Header, Packet, Spurts};
 use crate::frame::{Codec, TaskId};
 use crate::mic::Gate;
 use crate::pacer::Pacer;
@@ -44,6 +44,14 @@ pub enum Command {
     },
     /// Plays as fast as the socket takes it, under this task id.
     Burst(TaskId),
+    /// For `Transport::Messages`: Opus behind `header`, played in spurts between these two messages.
+    /// `Stream` and `Burst` leave that as it is.
+    Spurts {
+        header: Header,
+        complexity: u8,
+        opening: Vec<u8>,
+        closing: Vec<u8>,
+    },
     Send(Packet),
     CloseDevice,
 
@@ -175,6 +183,18 @@ impl Call {
                 device.inbound.accept(task);
                 self.microphone.gate.realign();
             }
+            Command::Spurts { header, complexity, opening, closing } => {
+                device.inbound.authenticate(Codec::Opus, false);
+                device.inbound.set_audio_header(header);
+                device.outbound.use_opus(opus::Form::Bare, complexity);
+                device.outbound.audio_header = header;
+                let spurts = Spurts::new(now, opening, closing, &mut out.device);
+                device.downlink = Downlink::Spurts(Box::new(spurts));
+            }
+            Command::Stream { .. } if matches!(device.downlink, Downlink::Spurts(_)) => {
+                self.microphone.fill_tap(now);
+            }
+            Command::Burst(_) if matches!(device.downlink, Downlink::Spurts(_)) => {}
             Command::Stream { task, frame_ms } => {
                 let frame_ms = device.outbound.fixed_frame_ms().unwrap_or(frame_ms);
                 let (period, next_ms) = (u64::from(frame_ms), now / MS + 1);
@@ -187,7 +207,10 @@ impl Call {
                 device.outbound.begin(task);
                 device.downlink = Downlink::Burst { more: false };
             }
-            Command::Send(packet) => device.outbound.packet(&packet, &mut out.device),
+            Command::Send(packet) => match &mut device.downlink {
+                Downlink::Spurts(spurts) => spurts.send(now, &packet, &mut out.device),
+                _ => device.outbound.packet(&packet, &mut out.device),
+            },
             other => return Some(other),
         }
         None

@@ -16,7 +16,7 @@ pub use event::{Epoch, Event, Losses, Output};
 use microphone::Microphone;
 use replies::Replies;
 
-use crate::device::{Fault, Inbound, Input, Outbound, Transport};
+use crate::device::{Fault, Inbound, Input, Outbound, Spurts, Transport};
 use crate::pacer::{FRAME_MS, Pacer};
 use crate::playout::{Item, Outcome, Short};
 use crate::provider::{Action, Dialect, Incoming, Kind, Link, Message, Router};
@@ -34,6 +34,8 @@ enum Downlink {
     Burst {
         more: bool,
     },
+    /// Paced, and silent when idle. It is the device's need, so no mode replaces it.
+    Spurts(Box<Spurts>),
 }
 
 struct Device {
@@ -138,6 +140,11 @@ impl Call {
         let events = &mut out.events;
         let read = device.inbound.feed(now, input, &mut out.device, &mut out.samples, |input| match input {
             Input::Pcm(pcm) => self.microphone.push(now, pcm, events),
+            Input::Receipt(pong) => {
+                if let Downlink::Spurts(spurts) = &mut device.downlink {
+                    spurts.receipt(now, pong);
+                }
+            }
             Input::Turn(task) => events.push(Event::Turn(task)),
             Input::Image(jpeg) => events.push(Event::Image(jpeg.to_vec())),
             Input::Control(frame) => {
@@ -238,6 +245,8 @@ impl Call {
             Downlink::Burst { more: true } if !self.blocked.device => 0,
             Downlink::Burst { .. } => device.inbound.last_at().saturating_add(device.idle),
             Downlink::Paced(pacer) => pacer.deadline(),
+            Downlink::Spurts(_) if self.blocked.device => NEVER,
+            Downlink::Spurts(spurts) => spurts.deadline(),
         });
         let provider = self.provider.as_ref().map_or(NEVER, |provider| {
             let sending = provider.listening && !self.blocked.link;
@@ -272,7 +281,7 @@ impl Call {
                 let fixed_ms = outbound.fixed_frame_ms();
                 let size = match downlink {
                     Downlink::Paced(pacer) => pacer.frame_bytes(),
-                    Downlink::Burst { .. } => fixed_ms.unwrap_or(*FRAME_MS.end()) as usize * BYTES_PER_MS,
+                    _ => fixed_ms.unwrap_or(*FRAME_MS.end()) as usize * BYTES_PER_MS,
                 };
                 let mut send = |item: Item<'_, _>| match item {
                     Item::Audio(pcm) => outbound.audio(pcm, &mut out.device),
@@ -281,6 +290,11 @@ impl Call {
                     Item::Ended(report) => events.push(Event::Ended(report)),
                 };
                 match downlink {
+                    Downlink::Spurts(_) if self.blocked.device => {}
+                    Downlink::Spurts(spurts) => {
+                        let ended = |report| events.push(Event::Ended(report));
+                        spurts.poll(now, playout, outbound, (&mut out.bytes, &mut out.device), ended);
+                    }
                     Downlink::Paced(pacer) if self.blocked.device => drop(pacer.advance(now)),
                     Downlink::Paced(pacer) => pacer.poll(now, playout, &mut out.bytes, send),
                     Downlink::Burst { more } if self.blocked.device => *more = true,

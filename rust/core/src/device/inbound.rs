@@ -2,10 +2,12 @@
 //!
 //! Reading goes in lockstep with the session wherever its answer decides what later bytes mean:
 //! after AUTH, and in turn-taking modes after every control frame and before a new turn's audio.
+//! With `Transport::Messages` audio names no turn, and reading pauses after every text message.
 
-use super::Transport;
+use super::messages::Messages;
+use super::{Header, Transport};
 use crate::frame::{Codec, Direction, Flow, Frame, Images, Parser, TaskId, kind};
-use crate::opus::Decoder;
+use crate::opus::{Decoder, Form};
 use crate::ws::{self, Opcode};
 use crate::{BYTES_PER_MS, MS, Micros};
 
@@ -14,6 +16,8 @@ const MAX_BEFORE_AUTH: usize = 8 << 10;
 const MAX_PAYLOAD: usize = 256 << 10;
 /// A WebSocket message may hold many frames, even a whole recording.
 const MAX_MESSAGE: usize = 4 << 20;
+/// Where a message is a frame. Such devices can send no more.
+const MAX_SINGLE_MESSAGE: usize = 64 << 10;
 
 /// Input is charged in time, and a device may be this far in debt: 8 MB, or 800 control frames.
 const MAX_DEBT: Micros = 16_000 * MS;
@@ -33,6 +37,8 @@ pub enum Input<'a> {
     Turn(TaskId),
     Image(&'a [u8]),
     Control(Frame<'a>),
+    /// The answer to a ping of `Spurts`.
+    Receipt([u8; 16]),
 }
 
 /// Why the connection cannot go on.
@@ -56,6 +62,8 @@ enum Reading {
 pub struct Inbound {
     websocket: Option<ws::Reader>,
     parser: Parser,
+    /// Takes the place of the parser.
+    messages: Option<Box<Messages>>,
     frames: Frames,
 }
 
@@ -63,6 +71,8 @@ struct Frames {
     reading: Reading,
     authenticated: bool,
     turns: bool,
+    /// Reading pauses after every control frame.
+    lockstep: bool,
     /// With `turns`, the task id whose audio passes.
     accepted: Option<TaskId>,
     /// The task id whose audio is dropped, until the next control frame.
@@ -76,13 +86,17 @@ struct Frames {
 
 impl Inbound {
     pub fn new(transport: Transport, now: Micros) -> Self {
+        let messages = (transport == Transport::Messages).then(Box::default);
+        let limit = if messages.is_some() { MAX_SINGLE_MESSAGE } else { MAX_MESSAGE };
         Self {
-            websocket: (transport == Transport::WebSocket).then(|| ws::Reader::new(true, MAX_MESSAGE)),
+            websocket: (transport != Transport::Tcp).then(|| ws::Reader::new(true, limit)),
+            messages,
             parser: Parser::new(Direction::Up, Codec::Pcm, MAX_BEFORE_AUTH),
             frames: Frames {
                 reading: Reading::Freely,
                 authenticated: false,
                 turns: false,
+                lockstep: true,
                 accepted: None,
                 ignored: None,
                 opus: None,
@@ -99,6 +113,14 @@ impl Inbound {
         self.parser.set_max_payload(MAX_PAYLOAD);
         self.frames.opus = (codec == Codec::Opus).then(|| Box::new(Decoder::new()));
         (self.frames.authenticated, self.frames.turns) = (true, turns);
+        self.frames.lockstep = turns || self.messages.is_some();
+    }
+
+    pub fn set_audio_header(&mut self, header: Header) {
+        if let (Some(messages), Some(decoder)) = (&mut self.messages, &mut self.frames.opus) {
+            messages.header = header;
+            decoder.expect(Form::Bare);
+        }
     }
 
     /// Audio under `task` passes from now on.
@@ -130,7 +152,8 @@ impl Inbound {
 
     /// Bytes that belonged to no frame, and Opus packets that were corrupt.
     pub fn losses(&self) -> (u64, u64) {
-        (self.parser.discarded(), self.frames.opus.as_ref().map_or(0, |decoder| decoder.concealed()))
+        let discarded = self.messages.as_ref().map_or(self.parser.discarded(), |messages| messages.discarded);
+        (discarded, self.frames.opus.as_ref().map_or(0, |decoder| decoder.concealed()))
     }
 
     /// Reads the device's bytes. WebSocket pongs go to `out`; `pcm` is scratch space.
@@ -142,7 +165,7 @@ impl Inbound {
         pcm: &mut Vec<i16>,
         mut sink: impl FnMut(Input<'_>),
     ) -> Result<(), Fault> {
-        let Self { websocket, parser, frames } = self;
+        let Self { websocket, parser, messages, frames } = self;
         let resting = frames.reading == Reading::Resting;
         if resting {
             frames.reading = Reading::Freely;
@@ -150,24 +173,35 @@ impl Inbound {
         frames.decoded = 0;
         frames.paid_until = frames.paid_until.max(now) + input.len() as Micros * BYTE_COST;
         let mut fault = None;
-        let mut parse = |bytes: &[u8], fault: &mut Option<Fault>| {
-            if frames.reading != Reading::Freely {
+        if resting && let Some(messages) = messages {
+            messages.release(|frame| frames.take(now, frame, pcm, &mut sink));
+        }
+        let marked = messages.is_none();
+        let mut parse = |opcode, bytes: &[u8], fault: &mut Option<Fault>| {
+            if opcode == Opcode::Pong {
+                bytes.try_into().into_iter().for_each(|pong| sink(Input::Receipt(pong)));
+            } else if let Some(messages) = messages {
+                if frames.reading != Reading::Freely {
+                    messages.hold(opcode, bytes);
+                } else if let Some(frame) = messages.frame(opcode, bytes) {
+                    frames.take(now, frame, pcm, &mut sink);
+                }
+            } else if frames.reading != Reading::Freely {
                 parser.hold(bytes);
             } else if parser.feed(bytes, |frame| frames.take(now, frame, pcm, &mut sink)).is_err() {
                 *fault = Some(Fault::Refused("frame too large"));
             }
         };
         match websocket {
-            None => parse(input, &mut fault),
+            None => parse(Opcode::Binary, input, &mut fault),
             Some(reader) => {
-                if resting {
-                    parse(&[], &mut fault);
+                if resting && marked {
+                    parse(Opcode::Binary, &[], &mut fault);
                 }
                 let read = reader.feed(input, |opcode, payload| match opcode {
                     _ if fault.is_some() => {}
-                    Opcode::Binary | Opcode::Text => parse(payload, &mut fault),
+                    Opcode::Binary | Opcode::Text | Opcode::Pong => parse(opcode, payload, &mut fault),
                     Opcode::Ping => ws::write(out, Opcode::Pong, None, payload),
-                    Opcode::Pong => {}
                     Opcode::Close => fault = Some(Fault::Left),
                 });
                 fault = fault.or(read.err().map(|error| match error {
@@ -210,7 +244,7 @@ impl Frames {
             _ => {
                 self.ignored = None;
                 self.tell(Input::Control(frame), sink);
-                if self.authenticated && !self.turns {
+                if !self.lockstep {
                     return Flow::Next;
                 }
                 self.reading = Reading::Paused;

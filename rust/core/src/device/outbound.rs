@@ -1,6 +1,6 @@
 //! What a device is sent: PCM and control frames in, bytes out.
 
-use super::Transport;
+use super::{Header, Transport};
 use crate::frame::{self, Codec, Frame, TaskId, kind};
 use crate::opus::{self, Encoder};
 use crate::ws::{self, Opcode};
@@ -18,6 +18,7 @@ pub struct Packet {
 
 pub struct Outbound {
     transport: Transport,
+    pub audio_header: Header,
     /// The task id of reply audio, and the count of its AUDIO, TEXT and END frames.
     task: TaskId,
     seq: u16,
@@ -26,7 +27,7 @@ pub struct Outbound {
 
 impl Outbound {
     pub fn new(transport: Transport) -> Self {
-        Self { transport, task: [b'0'; 8], seq: 0, opus: None }
+        Self { transport, audio_header: Header::None, task: [b'0'; 8], seq: 0, opus: None }
     }
 
     pub fn use_opus(&mut self, form: opus::Form, complexity: u8) {
@@ -44,47 +45,63 @@ impl Outbound {
     }
 
     pub fn audio(&mut self, pcm: &[u8], out: &mut Vec<u8>) {
-        let (transport, frame) = (self.transport, self.header(kind::AUDIO, self.task));
+        let (framing, frame) = ((self.transport, self.audio_header), self.header(kind::AUDIO, self.task));
         match self.opus.as_deref_mut() {
             Some((encoder, payload)) => {
                 let mut samples = [0; opus::FRAME];
                 bytemuck::cast_slice_mut(&mut samples).copy_from_slice(pcm);
                 payload.clear();
                 encoder.encode(&samples, payload);
-                write(transport, Frame { payload, ..frame }, out);
+                write(framing, Frame { payload, ..frame }, out);
             }
-            None => write(
-                transport,
-                Frame { payload: &frame::repair(kind::AUDIO, Codec::Pcm, pcm), ..frame },
-                out,
-            ),
+            None => {
+                write(framing, Frame { payload: &frame::repair(kind::AUDIO, Codec::Pcm, pcm), ..frame }, out)
+            }
         }
     }
 
     pub fn silence(&mut self, bytes: usize, out: &mut Vec<u8>) {
-        let (transport, frame) = (self.transport, self.header(kind::AUDIO, self.task));
+        let (framing, frame) = ((self.transport, self.audio_header), self.header(kind::AUDIO, self.task));
         match self.opus.as_deref_mut() {
             Some((encoder, payload)) => {
                 payload.clear();
                 encoder.silence(payload);
-                write(transport, Frame { payload, ..frame }, out);
+                write(framing, Frame { payload, ..frame }, out);
             }
-            None => write(transport, Frame { payload: &SILENCE[..bytes], ..frame }, out),
+            None => write(framing, Frame { payload: &SILENCE[..bytes], ..frame }, out),
+        }
+    }
+
+    /// No audio follows on from the last, so the encoder's memory can go.
+    pub fn rest(&mut self) {
+        if let Some((encoder, _)) = self.opus.as_deref_mut() {
+            encoder.reset();
         }
     }
 
     pub fn packet(&mut self, packet: &Packet, out: &mut Vec<u8>) {
+        if self.transport == Transport::Messages {
+            return ws::write(out, Opcode::Text, None, &packet.payload);
+        }
         let payload = &frame::repair(packet.kind, Codec::Pcm, &packet.payload);
-        write(self.transport, Frame { payload, ..self.header(packet.kind, packet.task) }, out);
+        write(
+            (self.transport, self.audio_header),
+            Frame { payload, ..self.header(packet.kind, packet.task) },
+            out,
+        );
     }
 
+    /// Tells the device, if the framing has a way to.
     pub fn error(&mut self, reason: &str, out: &mut Vec<u8>) {
+        if self.transport == Transport::Messages {
+            return;
+        }
         let payload = format!("##ERROR:{reason}").into_bytes();
         self.packet(&Packet { kind: kind::STATUS, task: [b'0'; 8], payload }, out);
     }
 
     pub fn close(self, out: &mut Vec<u8>) {
-        if self.transport == Transport::WebSocket {
+        if self.transport != Transport::Tcp {
             ws::write(out, Opcode::Close, None, &1000u16.to_be_bytes());
         }
     }
@@ -98,9 +115,10 @@ impl Outbound {
     }
 }
 
-fn write(transport: Transport, frame: Frame<'_>, out: &mut Vec<u8>) {
+fn write((transport, header): (Transport, Header), frame: Frame<'_>, out: &mut Vec<u8>) {
     match transport {
         Transport::Tcp => frame::write(out, frame),
+        Transport::Messages => header.write(frame.payload, out),
         Transport::WebSocket => {
             let len = frame::OVERHEAD + frame.payload.len();
             ws::write_with(out, Opcode::Binary, None, len, |out| frame::write(out, frame));

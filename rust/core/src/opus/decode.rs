@@ -31,6 +31,11 @@ impl Decoder {
         Self { state, form: None, duration: FRAME, concealed: 0 }
     }
 
+    /// Settles the form, where the framing leaves no doubt about it.
+    pub fn expect(&mut self, form: Form) {
+        self.form = Some(form);
+    }
+
     /// Appends the audio of `payload`. Packets past 8.2 s are dropped, and count as one corrupt packet.
     pub fn decode(&mut self, mut payload: &[u8], out: &mut Vec<i16>) {
         let form = self.form.unwrap_or_else(|| Form::detect(payload));

@@ -5,6 +5,7 @@ mod pacer;
 mod provider;
 mod rig;
 mod ring;
+mod spurts;
 mod uplink;
 mod ws;
 
