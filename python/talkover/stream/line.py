@@ -40,13 +40,15 @@ class Line(Call):
     __slots__ = (*__annotations__, "_switchboard", "_tasks", "context", "ended_handlers")
 
     def __new__(
-        cls, switchboard: "Switchboard", device: socket | None = None, upgrade: bytes | None = None
+        cls,
+        switchboard: "Switchboard",
+        device: socket | None = None,
+        upgrade: bytes | None = None,
+        messages: bool = False,
     ) -> Self:
-        return super().__new__(cls, switchboard.runtime, device, upgrade)
+        return super().__new__(cls, switchboard.runtime, device, upgrade, messages)
 
-    def __init__(
-        self, switchboard: "Switchboard", device: socket | None = None, upgrade: bytes | None = None
-    ) -> None:
+    def __init__(self, switchboard: "Switchboard", *_: object, **__: object) -> None:
         self._switchboard = switchboard
         self._tasks: set[asyncio.Task[Any]] = set()
         self.context = {"call_id": secrets.token_hex(6)}

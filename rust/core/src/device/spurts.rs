@@ -54,6 +54,8 @@ pub struct Spurts {
     unconfirmed: Option<Micros>,
     /// When the device will have played all that it was sent.
     ends_at: Micros,
+    /// The latest that the receipts allow for the same, of the packets that they cover.
+    heard_by: Micros,
     /// Playout had no frame when it was last asked.
     starved: bool,
     /// The encoder is holding back the end of a sound.
@@ -76,6 +78,7 @@ impl Spurts {
             ready_at: 0,
             unconfirmed: None,
             ends_at: 0,
+            heard_by: 0,
             starved: true,
             ringing: false,
             sent: 0,
@@ -110,8 +113,10 @@ impl Spurts {
             // The device ran dry, and may only now have got everything since the last receipt.
             self.ends_at = self.ends_at.max(now + (self.sent - before).min(WINDOW) * PERIOD);
         }
+        self.heard_by = self.heard_by.max(now) + (count - before) * PERIOD;
         (self.received, self.round_trip) = (Some(count), self.round_trip.min(round_trip));
         if self.unconfirmed.take_if(|opened_at| pinged_at >= *opened_at).is_some() {
+            self.heard_by = 0;
             self.delay(now + WARM_UP.saturating_sub(self.round_trip));
         }
     }
@@ -183,7 +188,7 @@ impl Spurts {
     fn closes_at(&self) -> Micros {
         match self.state {
             State::Closing if self.pinged < self.sent => self.ready_at,
-            State::Closing if self.in_flight() == 0 => self.ends_at.max(self.ready_at) + TAIL,
+            State::Closing if self.in_flight() == 0 => self.heard_by.max(self.ends_at + TAIL),
             _ => NEVER,
         }
     }

@@ -103,7 +103,8 @@ impl Rig {
 
     /// An event of reply `id`. An `audio` carries 100 ms in which every byte is `byte`.
     pub fn reply(&mut self, kind: &str, id: &str, byte: u8) {
-        self.provider(json!({"type": kind, "id": id, "delta": BASE64.encode_to_string([byte; 3200])}));
+        let audio = if kind == "end" { &[][..] } else { &[byte; 3200] };
+        self.provider(json!({"type": kind, "id": id, "delta": BASE64.encode_to_string(audio)}));
     }
 
     pub fn wait(&mut self, ms: u64) {
