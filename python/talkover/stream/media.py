@@ -10,10 +10,12 @@ from typing import Literal
 
 from talkover._core import MediaDecoder, OggWriter, OpusEncoder, Resampler, opus_microseconds
 from talkover.errors import InputError
+from talkover.stream.chunk import Chunk
 
 __all__ = [
     "AudioDecoder",
     "AudioEncoder",
+    "AudioReader",
     "AudioType",
     "audio_type",
     "is_audio",
@@ -124,6 +126,25 @@ class AudioDecoder:
             yield
         except InputError as error:
             raise InputError(f"cannot decode the {self.type} stream: {error}") from None
+
+
+class AudioReader:
+    """The chunks of one route in, 16 kHz mono PCM out. The type may change from one chunk to the next."""
+
+    def __init__(self) -> None:
+        self._decoder: AudioDecoder | None = None
+
+    async def feed(self, chunk: Chunk) -> bytes:
+        """The whole samples that `chunk` completes. An EOS brings out what is held."""
+        if not (chunk.part and isinstance(chunk.part, bytes)):
+            return self._flush() if chunk.eos else b""
+        tail = b""
+        if self._decoder is None or self._decoder.type != audio_type(chunk.mime):
+            tail, self._decoder = self._flush(), AudioDecoder(chunk.mime)
+        return tail + await self._decoder.feed(chunk.part, last=chunk.eos)
+
+    def _flush(self) -> bytes:
+        return self._decoder.decode(b"", last=True) if self._decoder else b""
 
 
 class AudioEncoder:
