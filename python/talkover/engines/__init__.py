@@ -32,6 +32,12 @@ ENGINES = {
     "local": Registration(
         "local", "talkover.engines.local.config:LocalConfig", "talkover.engines.local:LocalEngine", "llm_url"
     ),
+    "doubao-cascade": Registration(
+        "cascade",
+        "talkover.engines.doubao.cascade:DoubaoCascadeConfig",
+        "talkover.engines.doubao.cascade:DoubaoCascade",
+        "base_url",
+    ),
     "doubao-duplex": Registration(
         "duplex",
         "talkover.engines.doubao.duplex.config:DuplexConfig",

@@ -38,6 +38,8 @@ class Chunk:
     """Set when the route's audio stays in Rust, as this segment of the call's playout."""
     input_id: str | None = None
     """In the library, the `stream_id` of the latest input that an adapter had begun when this route did."""
+    span_ms: tuple[int, int] | None = None
+    """Where an utterance starts and ends in the input's audio, if the stage knows."""
 
 
 class Transformer(Protocol):

@@ -14,7 +14,7 @@ from talkover.stream.output import Outbox
 MAX_ROUTES = 32
 """Routes that one call may consume at once. Each holds a connection."""
 _REMEMBERED = 256
-"""Routes whose consumed channel has ended, and whose own EOS may yet come."""
+"""Routes whose channel has ended, and whose own EOS may yet come."""
 
 Consumes = Callable[[Chunk], bool]
 
@@ -34,9 +34,10 @@ def is_script(chunk: Chunk) -> bool:
 @dataclass(slots=True)
 class _Route:
     bos: Chunk | None = None
-    """Held until a part shows whose the route is."""
+    """Held until a part that is not consumed comes."""
     last: Chunk | None = None
     """Of the consumed channel, while it is open."""
+    consumed: bool = False
     passing: bool = False
 
 
@@ -46,36 +47,32 @@ async def sort(source: AsyncIterable[Chunk], consumes: Consumes) -> AsyncGenerat
     The stage sees no route BOS, and one EOS for each route: its channel's, its own, or one made at EOF.
     """
     routes: dict[str, _Route] = {}
-    ended: deque[str] = deque(maxlen=_REMEMBERED)
+    ended: deque[str] = deque()
     async for chunk in source:
-        name = chunk.stream_id
-        if (route := routes.get(name)) is None:
-            if chunk.part is None and chunk.eos and not chunk.bos and name in ended:
-                continue
-            route = routes[name] = _Route()
-        marker = chunk.part is None
-        if route.last if marker else consumes(chunk):
-            route.last = None if chunk.eos else chunk
-            if not (marker and chunk.bos and not chunk.eos):
-                yield chunk, True
-            foreign = marker and route.passing
-            if chunk.eos and not route.passing:
-                ended.append(name)
-        elif marker and chunk.bos and not chunk.eos and not route.passing:
-            route.bos, foreign = chunk, False
-        else:
-            foreign = True
-        if foreign:
-            if route.bos and not route.passing:
+        name, marker = chunk.stream_id, chunk.part is None
+        route = routes.get(name) or routes.setdefault(name, _Route())
+        if marker and chunk.bos and not (chunk.eos or route.passing):
+            route.bos = chunk
+            continue
+        own = route.last is not None if marker else consumes(chunk)
+        if own:
+            route.last, route.consumed = None if chunk.eos else chunk, True
+            yield chunk, True
+        if (route.passing or not route.consumed) if marker else not own:
+            if route.bos:
                 yield route.bos, False
-            route.passing = True
+            route.bos, route.passing = None, True
             yield chunk, False
-        if chunk.eos and not route.last and (marker or not (route.passing and (route.bos or not foreign))):
+        if chunk.eos and marker:
             del routes[name]
+        elif chunk.eos:
+            ended.append(name)
+            if len(ended) > _REMEMBERED and (old := routes.get(oldest := ended.popleft())) and not old.last:
+                del routes[oldest]
     for name, route in routes.items():
         if route.last:
             yield Chunk(name, route.last.role, route.last.label, eos=True), True
-        elif route.bos and not route.passing:
+        elif route.bos and not route.consumed:
             yield route.bos, False
 
 
@@ -100,7 +97,9 @@ async def consume(
                     continue
                 if chunk.stream_id not in consumers:
                     if len(consumers) == MAX_ROUTES:
-                        raise InputError(f"at most {MAX_ROUTES} routes may be open at once: end each with an EOS")
+                        raise InputError(
+                            f"at most {MAX_ROUTES} routes may be open at once: end each with an EOS"
+                        )
                     consumers[chunk.stream_id] = begin(chunk, tasks)
                 await consumers[chunk.stream_id].feed(chunk)
                 if chunk.eos:

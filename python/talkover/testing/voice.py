@@ -4,11 +4,12 @@ import io
 import math
 from functools import lru_cache
 from random import Random
+from typing import Any
 
 import numpy as np
-import soundfile
 
 from talkover._core import Resampler
+from talkover.errors import ConfigError
 from talkover.testing.script import Reply
 from talkover.testing.sound import silence, tone
 
@@ -72,5 +73,14 @@ def _encode(pcm: bytes, encoding: str, rate: int) -> bytes:
     if encoding not in FILES:
         return pcm
     file = io.BytesIO()
-    soundfile.write(file, samples, rate, format=FILES[encoding][0], subtype=FILES[encoding][1])
+    codecs().write(file, samples, rate, format=FILES[encoding][0], subtype=FILES[encoding][1])
     return file.getvalue()
+
+
+def codecs() -> Any:
+    """libsndfile, which only formats other than PCM need."""
+    try:
+        import soundfile
+    except ImportError:
+        raise ConfigError("simulating MP3, Ogg, WAV or G.711 needs talkover's `testing` extra") from None
+    return soundfile

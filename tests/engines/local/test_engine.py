@@ -6,7 +6,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from talkover.engines.local import LocalEngine, engine
+from talkover.engines.local import LocalEngine
 from talkover.engines.local.config import LocalConfig
 from talkover.errors import ConfigError
 from talkover.stream import INTERRUPTED, pcm_rate
@@ -18,13 +18,13 @@ pytestmark = pytest.mark.timeout(900)  # the first run downloads the models
 
 
 def test_imports_stay_light():
-    code = f"""
+    code = """
 import sys
 from talkover.engines.local.config import LocalConfig
-assert not {{"numpy", "httpx"}} & set(sys.modules)
+assert not {"numpy", "httpx"} & set(sys.modules)
 from talkover.engines.local import LocalEngine
 LocalEngine(LocalConfig())
-assert not {{"onnxruntime", *{engine.RUNTIMES}}} & set(sys.modules)
+assert not {"ctranslate2", "huggingface_hub", "onnxruntime", "piper", "xllamacpp"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

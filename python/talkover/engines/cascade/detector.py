@@ -7,9 +7,11 @@ from functools import partial
 
 from talkover._core import VoiceDetector
 from talkover.engines.base import Brief
-from talkover.engines.cascade.audio import BYTES_PER_MS, MIME, Intake
+from talkover.engines.cascade.audio import BYTES_PER_MS, MIME
 from talkover.engines.cascade.flow import Emit, emitted, route_id
 from talkover.stream.chunk import Chunk
+from talkover.stream.media import AudioReader
+from talkover.stream.routes import is_speech, sort
 
 STALL = 1.0
 """Seconds without any audio that end an utterance. Longer than a network's usual hiccup."""
@@ -39,14 +41,28 @@ class Detector:
     def transform(self, source: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]:
         return emitted(partial(self._run, source))
 
+    async def cut(self, source: AsyncIterable[bytes]) -> AsyncGenerator[Chunk, None]:
+        """For a recording of 16 kHz PCM: it reads only as fast as it is read, and no delay ends speech."""
+        chunks: list[Chunk] = []
+        cutter = _Cutter(self, chunks.append, stall=None)
+        async for pcm in source:
+            cutter.feed(pcm)
+            while chunks:
+                yield chunks.pop(0)
+        cutter.finish()
+        for chunk in chunks:
+            yield chunk
+
     async def _run(self, source: AsyncIterable[Chunk], emit: Emit) -> None:
-        intake, cutter = Intake(), _Cutter(self, emit)
+        reader, cutter = AudioReader(), _Cutter(self, emit, STALL)
         try:
-            async for chunk in source:
-                cutter.feed(intake.feed(chunk))
+            async for chunk, own in sort(source, is_speech):
+                if not own:
+                    emit(chunk)
+                    continue
+                cutter.feed(await reader.feed(chunk))
                 if chunk.eos:
                     cutter.finish()
-            cutter.feed(intake.flush())
         finally:
             cutter.finish()
 
@@ -54,12 +70,13 @@ class Detector:
 class _Cutter:
     """Cuts one microphone into utterances. Positions count bytes from its start."""
 
-    def __init__(self, settings: Detector, emit: Emit) -> None:
+    def __init__(self, settings: Detector, emit: Emit, stall: float | None) -> None:
         self._settings = settings
+        self._stall_s = stall
         self._emit = emit
         self._vad = VoiceDetector(settings.silence_ms)
         self._held = bytearray()
-        self._held_at = 0
+        self._held_at = self._began_at = 0
         self._route: str | None = None
         self._paused = False
         self._stall: asyncio.TimerHandle | None = None
@@ -75,7 +92,7 @@ class _Cutter:
         for speaking, sample in self._vad.feed(pcm):
             if speaking:
                 self._take(2 * sample - pre_roll)
-                self._route, self._paused = route_id(), False
+                self._route, self._paused, self._began_at = route_id(), False, 2 * sample
                 self._emit(Chunk(self._route, "user", bos=True))
             else:
                 self._end(2 * sample)
@@ -89,7 +106,8 @@ class _Cutter:
             if pausing:
                 self._emit(Chunk(self._route, "user"))
         self._paused = pausing
-        self._stall = asyncio.get_running_loop().call_later(STALL, self.finish)
+        if self._stall_s:
+            self._stall = asyncio.get_running_loop().call_later(self._stall_s, self.finish)
 
     def finish(self) -> None:
         """End the utterance, if there is one: no more of it will come."""
@@ -103,7 +121,8 @@ class _Cutter:
         assert self._route
         if self._owes(speech_end) and (pcm := self._take(speech_end + TAIL_MS * BYTES_PER_MS)):
             self._emit(Chunk(self._route, "user", part=pcm, mime=MIME))
-        self._emit(Chunk(self._route, "user", eos=True))
+        span = self._began_at // BYTES_PER_MS, speech_end // BYTES_PER_MS
+        self._emit(Chunk(self._route, "user", eos=True, span_ms=span))
         self._route = None
 
     def _owes(self, speech_end: int) -> bool:

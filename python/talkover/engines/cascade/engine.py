@@ -16,6 +16,7 @@ from talkover.engines.cascade.stages import Briefed, Stages
 from talkover.errors import TalkoverError
 from talkover.stream.chunk import Chunk
 from talkover.stream.line import Line
+from talkover.stream.routes import is_script, is_speech, sort
 
 APOLOGY = "Sorry, something went wrong."
 HISTORY = 100
@@ -44,7 +45,7 @@ class Cascade(Engine):
     def transform(
         self, source: AsyncIterable[Chunk], brief: Brief | None = None
     ) -> AsyncGenerator[Chunk, None]:
-        """Hold a conversation: mono PCM and typed text in, transcripts and spoken replies out.
+        """Hold a conversation: audio and typed text in, transcripts and spoken replies out.
 
         Each text chunk is one question. With `brief.turns`, each audio route is one utterance. When
         `source` ends, so does the output, after the last reply. Closing the output stops every stage.
@@ -58,7 +59,10 @@ class Cascade(Engine):
         route = None
         try:
             await conversation.start()
-            async for chunk in source:
+            async for chunk, own in sort(source, lambda chunk: is_speech(chunk) or is_script(chunk)):
+                if not own:
+                    emit(chunk)
+                    continue
                 if isinstance(chunk.part, str):
                     if chunk.part.strip():
                         conversation.ask(chunk.part)
@@ -67,7 +71,8 @@ class Cascade(Engine):
                 if chunk.part and chunk.stream_id != route:
                     route = chunk.stream_id
                     conversation.begin_utterance()
-                conversation.hear(chunk)
+                if chunk.stream_id == route:
+                    conversation.hear(chunk)
                 if chunk.eos and chunk.stream_id == route:
                     route = None
                     conversation.end_utterance()

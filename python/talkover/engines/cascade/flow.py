@@ -1,7 +1,7 @@
 """Adapters between code that pushes chunks and code that pulls them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
 from typing import Any, Self
 from uuid import uuid4
 
@@ -64,16 +64,3 @@ async def stop(tasks: Iterable[asyncio.Task[Any]]) -> None:
         if not task.cancelling():  # a second cancellation would cut its clean-up short
             task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def ending_routes(source: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]:
-    """`source`, and then an EOS for each route that it left open."""
-    unended: dict[str, Chunk] = {}
-    async for chunk in source:
-        if chunk.eos:
-            unended.pop(chunk.stream_id, None)
-        else:
-            unended[chunk.stream_id] = chunk
-        yield chunk
-    for chunk in unended.values():
-        yield Chunk(chunk.stream_id, chunk.role, chunk.label, eos=True)

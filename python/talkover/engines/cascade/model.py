@@ -11,11 +11,12 @@ from talkover.engines.cascade.flow import route_id
 from talkover.engines.openai.chat import Chat, ChatMessage
 from talkover.engines.openai.prompt import compose
 from talkover.stream.chunk import TEXT, Chunk
+from talkover.stream.routes import is_script, sort
 
 
 @dataclass(frozen=True, slots=True)
 class ChatModel:
-    """Answers each text chunk. The answer is one route, or one for each round of tool calls."""
+    """Answers each text chunk and final transcript, in one route or one for each round of tool calls."""
 
     chat: Chat
     instructions: str | None = None
@@ -31,7 +32,12 @@ class ChatModel:
 
     async def transform(self, source: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]:
         tools = self.brief.tools if self.brief and self.calls_tools else None
-        async for question in source:
+        async for question, own in sort(source, lambda chunk: is_script(chunk) or _is_transcript(chunk)):
+            if not own:
+                yield question
+                continue
+            if _is_transcript(question) and (question.error or not question.eos):
+                continue
             if not question.part or not isinstance(question.part, str):
                 continue
             route, gap = None, ""
@@ -54,3 +60,7 @@ class ChatModel:
         if jpeg and self.brief and (note := self.brief.image_note):
             question += f"\n(The camera says of this picture's size: {orjson.dumps(note).decode()})"
         return compose(self.instructions, history, self.history_chars, question, jpeg)
+
+
+def _is_transcript(chunk: Chunk) -> bool:
+    return chunk.label == "transcript" and isinstance(chunk.part, str)

@@ -129,7 +129,7 @@ class Reply:
             yield piece
 
     async def _speak(self, text: str, speech: str) -> None:
-        chunks, seconds = [Chunk(self._route, "model", "assistant", text, TEXT)], 0.0
+        chunks = [Chunk(self._route, "model", "assistant", text, TEXT)]
         if speech:
             if not self._brief.turns:
                 await asyncio.sleep(max(self._plays_until - LEAD - time.monotonic(), 0))
@@ -137,10 +137,12 @@ class Reply:
             async with aclosing(self._call.stages.run("voice", self._brief, source)) as audio:
                 async for chunk in audio:
                     if chunk.part and isinstance(chunk.part, bytes):
-                        seconds += len(chunk.part) / 2 / pcm_rate(chunk.mime)
+                        seconds = len(chunk.part) / 2 / pcm_rate(chunk.mime)
                         chunks.append(Chunk(self._route, "model", "assistant", chunk.part, chunk.mime))
+                        await self._send(*chunks)
+                        chunks.clear()
+                        self._plays_until = max(self._plays_until, time.monotonic()) + seconds
         await self._send(*chunks)
-        self._plays_until = max(self._plays_until, time.monotonic()) + seconds
 
     async def _send(self, *chunks: Chunk) -> None:
         await self._released.wait()

@@ -184,7 +184,8 @@ class _Route:
         except (AttributeError, TypeError, ValueError):
             raise ProviderError("Doubao sent a result of an unknown shape", retryable=True) from None
         if frame.last and self._exchange:
-            self._finishing = True
+            if not self._finishing:
+                raise ProviderError("Doubao ended the recognition before its audio", retryable=True)
             self._sentences.settle()
             self._exchange.close()
 

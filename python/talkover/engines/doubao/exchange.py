@@ -35,6 +35,8 @@ class Exchange:
     ) -> None:
         async def connect() -> None:
             await client.connect(self._link, service, resource_id, dialect, suffix)
+            if self._link.lost:
+                raise self._link.lost
             self._answer.set_result(None)
             await self._closed
 

@@ -13,10 +13,9 @@ from talkover.engines.cascade import Cascade, ChatModel, Detector, Stages
 from talkover.engines.local.config import BUNDLED_LLM, LocalConfig
 from talkover.engines.openai.chat import Chat
 from talkover.errors import ConfigError, ProviderError
-from talkover.stream.chunk import Chunk
+from talkover.stream.chunk import Chunk, Transformer
 from talkover.stream.line import Line
 
-RUNTIMES = ("ctranslate2", "gguf", "huggingface_hub", "piper", "safetensors", "tokenizers", "xllamacpp")
 MAX_THREADS = 4
 """Models this small gain little from more."""
 OPENMP_SPINS = "3000"
@@ -50,11 +49,6 @@ class LocalEngine(Engine):
     async def start(self) -> None:
         if self._cascade:
             return
-        if missing := [name for name in RUNTIMES if find_spec(name) is None]:
-            raise ConfigError(
-                f"the local engine needs {', '.join(missing)}: "
-                'run pip install ".[local]" in talkover\'s source folder, or choose another engine'
-            )
         loaded: Future[tuple[Stages, ChatModel | None]] = Future()
         loaded.set_running_or_notify_cancel()
 
@@ -89,34 +83,59 @@ class LocalEngine(Engine):
         await self._cleanup.aclose()
 
     def _load(self) -> tuple[Stages, ChatModel | None]:
-        os.environ.setdefault("GOMP_SPINCOUNT", OPENMP_SPINS)  # read when a runtime is first imported
+        voice = self.load_voice()
+        recognizer = self.load_recognizer(getattr(voice, "language", None))
+        model = self._model() if self.answers else None
+        return Stages(recognizer, model, voice, Detector(self.config.silence_ms)), model
+
+    def load_voice(self) -> Transformer:
+        """The synthesis stage alone. It blocks, and `aclose` closes it."""
+        _prepare("a local voice", "onnxruntime", "piper")
         from talkover.engines.local.piper import Piper
+
+        voice = Piper(self.config.voices, threads=self._threads)
+        self._cleanup.callback(voice.close)
+        return voice
+
+    def load_recognizer(self, language: str | None = None) -> Transformer:
+        """The recognition stage alone, in `language` unless the settings name one. As `load_voice`."""
+        _prepare("local recognition", "ctranslate2", "gguf", "safetensors", "tokenizers")
         from talkover.engines.local.whisper import Whisper
 
         config = self.config
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        threads = config.threads or min(cores or 1, MAX_THREADS)
-        model = self._model(threads) if self.answers else None
-        voice = Piper(config.voices, threads=threads)
-        self._cleanup.callback(voice.close)
-        recognizer = Whisper(config.asr_model, language=config.language or voice.language, threads=threads)
+        recognizer = Whisper(config.asr_model, language=config.language or language, threads=self._threads)
         self._cleanup.callback(recognizer.close)
-        return Stages(recognizer, model, voice, Detector(config.silence_ms)), model
+        return recognizer
 
-    def _model(self, threads: int) -> ChatModel:
+    @property
+    def _threads(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.config.threads or min(cores or 1, MAX_THREADS)
+
+    def _model(self) -> ChatModel:
         config = self.config
         if config.llm_url:
             chat = Chat(config.llm_url, config.llm_model, api_key_env=config.llm_api_key_env)
             self._cleanup.push_async_callback(chat.aclose)
             return ChatModel(chat, config.instructions, sees=config.llm_sees)
 
-        from talkover.engines.local.llama import LlamaServer
+        _prepare("a language model without llm_url", "ctranslate2", "gguf", "safetensors", "xllamacpp")
+        from talkover.engines.local.llama import LlamaChat, LlamaServer
 
-        server = LlamaServer(config.llm_model or BUNDLED_LLM, threads=threads)
+        server = LlamaServer(config.llm_model or BUNDLED_LLM, threads=self._threads)
         self._cleanup.callback(server.close)
-        chat = Chat(server.url, api_key=server.key)
-        self._cleanup.push_async_callback(chat.aclose)
-        return ChatModel(chat, config.instructions, BUNDLED_HISTORY_CHARS, calls_tools=False)
+        bundled = LlamaChat(server.url, api_key=server.key)
+        self._cleanup.push_async_callback(bundled.aclose)
+        return ChatModel(bundled, config.instructions, BUNDLED_HISTORY_CHARS, calls_tools=False)
+
+
+def _prepare(purpose: str, *runtimes: str) -> None:
+    os.environ.setdefault("GOMP_SPINCOUNT", OPENMP_SPINS)  # read when a runtime is first imported
+    if missing := [name for name in ("huggingface_hub", *runtimes) if find_spec(name) is None]:
+        raise ConfigError(
+            f"{purpose} needs {', '.join(missing)}: "
+            'run pip install ".[local]" in talkover\'s source folder, or choose another engine'
+        )
 
 
 async def _warm(model: ChatModel) -> None:

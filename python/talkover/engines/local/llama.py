@@ -1,12 +1,16 @@
 """The bundled language model: llama.cpp's server, inside this process."""
 
+import re
 import secrets
+from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
 import xllamacpp
 
+from talkover.engines.base import ToolSpec
 from talkover.engines.local.convert import GGUF_FILE, convert_smollm
 from talkover.engines.local.store import converted, loading
+from talkover.engines.openai.chat import Chat, ChatMessage, ToolCall
 
 SLOTS = 2
 """Replies written at once. Further ones wait."""
@@ -16,6 +20,20 @@ MAX_TOKENS = 200
 """About a minute of speech. A small model that goes on for longer is rambling."""
 REUSE = 8
 """The shortest run of tokens moved up in the cache, and not read again, when old history is dropped."""
+
+# Just inside the opening bracket of a control token, such as <|im_end|>, </s> or [INST].
+_CONTROL = re.compile(r"(?<=<)(?=[^\s<>]+>)|(?<=\[)(?=/?[A-Z_]+\])")
+
+
+class LlamaChat(Chat):
+    """llama.cpp reads control tokens anywhere in a prompt, so typed text could end its turn and forge
+    another. A space in each keeps it text."""
+
+    def stream(
+        self, messages: Sequence[ChatMessage], specs: Sequence[ToolSpec] = (), *, may_call: bool = True
+    ) -> AsyncGenerator[str | ToolCall, None]:
+        plain = [message | {"content": _CONTROL.sub(" ", message["content"])} for message in messages]
+        return super().stream(plain, specs, may_call=may_call)
 
 
 class LlamaServer:

@@ -16,11 +16,11 @@ import onnxruntime  # type: ignore[import-untyped]
 from piper import PiperConfig, PiperVoice
 
 from talkover.engines.base import Brief
-from talkover.engines.cascade.flow import ending_routes
 from talkover.engines.cascade.language import language_code
 from talkover.engines.local.store import download, loading
 from talkover.errors import ConfigError
 from talkover.stream.chunk import Chunk, pcm_mime
+from talkover.stream.routes import is_script, sort
 from talkover.stream.text import Sentences, Speakable
 
 REPO = "rhasspy/piper-voices"
@@ -61,13 +61,13 @@ class Piper:
     async def transform(self, source: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]:
         mime = pcm_mime(self._voice.config.sample_rate)
         routes: dict[str, tuple[Sentences, Speakable]] = {}
-        async for chunk in ending_routes(source):
-            route = chunk.stream_id
-            if route not in routes and isinstance(chunk.part, str):
+        async for chunk, own in sort(source, is_script):
+            if not own:
+                yield chunk
+                continue
+            if (route := chunk.stream_id) not in routes:
                 routes[route] = Sentences(), Speakable()
                 yield Chunk(route, "model", "assistant", bos=True)
-            if route not in routes:
-                continue
             sentences, speakable = routes[route]
             pieces = sentences.feed(chunk.part) if isinstance(chunk.part, str) else []
             for piece in [*pieces, sentences.flush()] if chunk.eos else pieces:

@@ -14,14 +14,16 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from talkover.engines.base import Brief
-from talkover.engines.cascade.audio import RATE, Intake
-from talkover.engines.cascade.flow import Emit, emitted, ending_routes, stop
+from talkover.engines.cascade.audio import RATE
+from talkover.engines.cascade.flow import Emit, emitted, stop
 from talkover.engines.cascade.language import AUTO, language_code
 from talkover.engines.local.convert import convert_whisper
 from talkover.engines.local.mel import log_mel
 from talkover.engines.local.store import converted, loading
 from talkover.errors import ConfigError
 from talkover.stream.chunk import TEXT, Chunk
+from talkover.stream.media import AudioReader
+from talkover.stream.routes import is_speech, sort
 
 WINDOW = 30
 """Seconds that Whisper hears at once."""
@@ -40,7 +42,7 @@ _SECOND = 2 * RATE  # bytes
 
 
 class Whisper:
-    """Gives a transcript route for each route of mono PCM, however long. Making it loads it, and blocks.
+    """Gives a transcript route for each route of audio, however long. Making it loads it, and blocks.
 
     An empty chunk marks a pause, and is answered with the text so far unless more audio comes first.
     """
@@ -71,10 +73,11 @@ class Whisper:
     async def _run(self, source: AsyncIterable[Chunk], emit: Emit) -> None:
         routes: dict[str, _Transcript] = {}
         try:
-            async for chunk in ending_routes(source):
+            async for chunk, own in sort(source, is_speech):
+                if not own:
+                    emit(chunk)
+                    continue
                 if chunk.stream_id not in routes:
-                    if chunk.eos and not chunk.part:
-                        continue
                     routes[chunk.stream_id] = _Transcript(chunk.stream_id, self._recognize, emit)
                 await routes[chunk.stream_id].feed(chunk)
                 if chunk.eos:
@@ -128,7 +131,7 @@ class _Transcript:
         self._route = route
         self._recognize = recognize
         self._emit = emit
-        self._intake = Intake()
+        self._reader = AudioReader()
         self._pcm = bytearray()
         self._settled = ""
         self.guess: asyncio.Task[str] | None = None
@@ -136,7 +139,7 @@ class _Transcript:
         emit(Chunk(route, "user", "transcript", bos=True))
 
     async def feed(self, chunk: Chunk) -> None:
-        if pcm := self._intake.feed(chunk):
+        if pcm := await self._reader.feed(chunk):
             self._pcm += pcm
             if self.guess:
                 await stop([self.guess])
@@ -147,7 +150,8 @@ class _Transcript:
             del self._pcm[:cut]
             self._publish(self._settled)
         if chunk.eos:
-            self._publish(await (self.guess or self._text()), eos=True)
+            text = (await (self.guess or self._text())).strip()
+            self._emit(Chunk(self._route, "user", "transcript", text, TEXT, eos=True, span_ms=chunk.span_ms))
         elif chunk.part is None and not chunk.bos and self.guess is None:
             self.guess = asyncio.create_task(self._guess())
 
@@ -158,8 +162,8 @@ class _Transcript:
         self._publish(text := await self._text())
         return text
 
-    def _publish(self, text: str, eos: bool = False) -> None:
-        self._emit(Chunk(self._route, "user", "transcript", text.strip(), TEXT, eos=eos))
+    def _publish(self, text: str) -> None:
+        self._emit(Chunk(self._route, "user", "transcript", text.strip(), TEXT))
 
 
 def _quietest(pcm: bytearray) -> int:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlsplit
 
 import orjson
-import soundfile
 from pydantic import ValidationError
 from websockets.asyncio.server import ServerConnection
 
@@ -215,7 +214,7 @@ class OpenAISession(ScriptedSession):
             raise Refused("audio is not base64") from None
         if law := voice.FILES.get(self.settings.audio.input.format.type.removeprefix("audio/")):
             raw = {"format": law[0], "subtype": law[1], "samplerate": G711_RATE, "channels": 1}
-            pcm = bytes(soundfile.read(io.BytesIO(pcm), dtype="int16", **raw)[0])
+            pcm = bytes(voice.codecs().read(io.BytesIO(pcm), dtype="int16", **raw)[0])
         elif len(pcm) % 2:
             raise Refused("the audio ends inside a sample")
         self._record(event, pcm)

@@ -80,11 +80,15 @@ class Tts:
 
         async def work(outbox: Outbox) -> None:
             async with AsyncExitStack() as stack:
-                http = await stack.enter_async_context(http_client(job)) if config.transport == "http" else None
+                http = (
+                    await stack.enter_async_context(http_client(job)) if config.transport == "http" else None
+                )
 
                 def begin(first: Chunk, tasks: asyncio.TaskGroup) -> _Route:
                     speech = _Speech(config, first.stream_id, outbox)
-                    return _Route(Posts(job, http, speech.add) if http else Socket(job, tasks, speech.add), speech)
+                    return _Route(
+                        Posts(job, http, speech.add) if http else Socket(job, tasks, speech.add), speech
+                    )
 
                 await consume(source, outbox, is_script, begin)
 
@@ -104,12 +108,16 @@ class _Speech:
 
     def add(self, pcm: bytes, last: bool = False) -> None:
         for part in self._encoder.encode(pcm, last=last):
-            self._outbox.put(Chunk(self._route, "model", "assistant", part, self._mime, input_id=self._input_id))
+            self._outbox.put(
+                Chunk(self._route, "model", "assistant", part, self._mime, input_id=self._input_id)
+            )
 
     def end(self, error: str | None = None) -> None:
         if not error:
             self.add(b"", last=True)
-        self._outbox.put(Chunk(self._route, "model", "assistant", eos=True, error=error, input_id=self._input_id))
+        self._outbox.put(
+            Chunk(self._route, "model", "assistant", eos=True, error=error, input_id=self._input_id)
+        )
 
 
 class _Route:

@@ -53,7 +53,9 @@ class Socket:
         job, exchange, self._session = self._job, self._exchange, str(uuid4())
         await exchange.open(job.client, "tts", job.resource_id, _DIALECT)
         await exchange.ask(envelope.event(envelope.START_CONNECTION), envelope.CONNECTION_STARTED)
-        await exchange.ask(self._event(envelope.START_SESSION, job.params, user=_USER), envelope.SESSION_STARTED)
+        await exchange.ask(
+            self._event(envelope.START_SESSION, job.params, user=_USER), envelope.SESSION_STARTED
+        )
 
     async def say(self, text: str) -> None:
         await self.prepare()
@@ -155,7 +157,9 @@ class Posts:
             answer = orjson.loads(line)
             code, audio = answer["code"], b64decode(answer.get("data") or "")
         except (ValueError, TypeError, KeyError):
-            raise ProviderError("Doubao sent a line that is no answer", log_id=log_id, retryable=True) from None
+            raise ProviderError(
+                "Doubao sent a line that is no answer", log_id=log_id, retryable=True
+            ) from None
         if code not in (0, SUCCESS):
             raise failure(code, str(answer.get("message")), log_id)
         self._on_audio(audio)
