@@ -9,7 +9,7 @@ mod mailbox;
 mod shard;
 mod slot;
 mod socket;
-mod thread;
+mod system;
 mod tls;
 
 use std::io;

@@ -16,7 +16,7 @@ use crate::linger::{self, Lingering};
 use crate::mailbox::{Events, Inbox, Order};
 use crate::slot::{Context, Side, Slot};
 use crate::socket::Socket;
-use crate::{CallId, Device};
+use crate::{CallId, Device, system};
 
 /// With this many calls, packets come about once a millisecond. From there on the shard wakes on
 /// that beat and not per packet, which saves a quarter of its time and adds half a beat of delay.
@@ -75,11 +75,15 @@ impl Shard {
     }
 
     pub fn run(mut self) {
-        crate::thread::prefer_latency();
+        system::prefer_latency();
         let (mut ready, mut orders) = (mio::Events::with_capacity(1024), Vec::new());
         loop {
             let woke = self.wait(&mut ready);
-            for event in &ready {
+            let mut events = ready.iter().peekable();
+            while let Some(event) = events.next() {
+                if let Some(next) = events.peek() {
+                    self.warm(next.token().0 / 2);
+                }
                 self.run_timers();
                 self.on_ready(event);
             }
@@ -117,6 +121,14 @@ impl Shard {
 
     fn is_busy(&self) -> bool {
         self.index.len() >= BUSY_CALLS
+    }
+
+    /// A call is touched every few tens of ms, by when it has left the cache. Fetching the next one
+    /// during this one's system calls hides that wait.
+    fn warm(&self, index: usize) {
+        if let Some(slot) = self.slots.get(index) {
+            system::prefetch(slot);
+        }
     }
 
     fn now(&self) -> Micros {
@@ -157,6 +169,9 @@ impl Shard {
             self.timers.peek().filter(|timer| timer.0.0 <= self.context.now)
         {
             self.timers.pop();
+            if let Some(&Reverse((_, next))) = self.timers.peek() {
+                self.warm(next);
+            }
             if self.slots[index].as_ref().is_some_and(|slot| slot.timer == due) {
                 self.inbox.gauges.note_lateness(self.context.now - due);
                 self.step(index, |slot, _| slot.timer = NEVER);

@@ -8,6 +8,8 @@ use mio::{Interest, Registry, Token};
 use rustls::ClientConnection;
 use talkover_core::{MS, Micros, NEVER};
 
+use crate::system;
+
 /// A peer that takes no byte for this long is taken to be gone.
 const WRITE_DEADLINE: Micros = 10_000 * MS;
 /// Bytes that may wait for one socket. Audio never does, so only a flood of messages gets here.
@@ -80,7 +82,7 @@ impl Socket {
 
     /// Reads once without decrypting. Zero means that nothing was there.
     pub fn read_raw(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.stream.read(buffer) {
+        match system::receive(&self.stream, buffer) {
             Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
             Ok(count) => {
                 self.readable = count == buffer.len() || self.closing;
@@ -107,7 +109,7 @@ impl Socket {
         if !self.is_blocked() {
             return Ok(());
         }
-        let sent = send(&mut self.stream, &self.pending)?;
+        let sent = send(&self.stream, &self.pending)?;
         self.pending.drain(..sent);
         if self.pending.is_empty() {
             (self.pending, self.give_up_at) = (Vec::new(), NEVER);
@@ -148,7 +150,7 @@ impl Socket {
                 return Err(io::Error::new(ErrorKind::TimedOut, "stopped reading"));
             }
         } else if !bytes.is_empty() {
-            let sent = send(&mut self.stream, bytes)?;
+            let sent = send(&self.stream, bytes)?;
             if sent < bytes.len() {
                 (self.pending, self.give_up_at) = (bytes[sent..].to_vec(), now + WRITE_DEADLINE);
                 registry.reregister(&mut self.stream, self.token, Interest::READABLE | Interest::WRITABLE)?;
@@ -158,8 +160,8 @@ impl Socket {
     }
 }
 
-fn send(stream: &mut TcpStream, bytes: &[u8]) -> io::Result<usize> {
-    match stream.write(bytes) {
+fn send(stream: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+    match system::send(stream, bytes) {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
         result => result,
     }
