@@ -1,4 +1,4 @@
-"""Clients that others wrote, run against our simulators: as a check of those, and as peers for CPU budgets."""
+"""Clients that others wrote, run against our simulators: to check those, and as peers for CPU budgets."""
 
 import asyncio
 import json

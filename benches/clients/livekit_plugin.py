@@ -27,7 +27,9 @@ def prepare(service: str, url: str) -> standard.Call:
             message = await anext((await generation).message_stream)
             text = "".join([delta async for delta in message.text_stream])
             samples = sum([frame.samples_per_channel async for frame in message.audio_stream])
-            await session.aclose()
+            # `aclose` closes the socket under the plugin's reader, which can then spin for ever.
+            session._main_atask.cancel()
+            await asyncio.wait([session._main_atask])
         expect((heard, text, samples), ([standard.HEARD], standard.ANSWER, RATE * standard.ANSWER_SECONDS))
         return standard.SPEECH_SECONDS + standard.ANSWER_SECONDS
 

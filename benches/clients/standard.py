@@ -9,6 +9,7 @@ import array
 import asyncio
 import json
 import math
+import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from urllib.parse import urlsplit
@@ -62,14 +63,14 @@ def drive(prepare: Callable[[str, str], Call]) -> None:
     call = prepare(given.service, given.url)
 
     async def measure() -> dict[str, float]:
-        async with asyncio.timeout(TIMEOUT):
-            await call()
-            before = time.process_time()
-            seconds = await asyncio.gather(*(call() for _ in range(given.calls)))
+        await call()
+        before = time.process_time()
+        seconds = await asyncio.gather(*(call() for _ in range(given.calls)))
         return {
             "calls": given.calls,
             "cpu_seconds": time.process_time() - before,
             "audio_seconds": sum(seconds),
         }
 
+    signal.alarm(TIMEOUT)  # ends the process even if a client spins and never yields
     print(json.dumps(asyncio.run(measure())))
