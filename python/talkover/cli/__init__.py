@@ -10,6 +10,7 @@ from talkover.errors import TalkoverError
 COMMANDS = {
     "serve": "Run the gateway.",
     "token": "Make a character and print its token.",
+    "devices": "List, admit and revoke xiaozhi devices.",
     "talk": "Make a call from a file or the microphone.",
     "simulate": "Stand in for a speech provider, offline.",
     "bench": "Load a gateway with simulated devices and time it.",

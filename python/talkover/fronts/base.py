@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from talkover import metrics
 from talkover.errors import InputError, TalkoverError
-from talkover.session import Caller, Session, SessionSettings
+from talkover.session import Caller, Packet, Session, SessionSettings
 from talkover.stream.line import Alarm, Line
 
 logger = logging.getLogger(__name__)
@@ -39,6 +39,8 @@ class Host(Protocol):
 class FrontCall(ABC):
     """One device's connection. However it ends, the engine is closed and the line released."""
 
+    subtitles = False
+
     def __init__(self, line: Line, host: Host) -> None:
         self.line = line
         self.host = host
@@ -59,6 +61,12 @@ class FrontCall(ABC):
     @abstractmethod
     async def set_up(self, caller: Caller) -> None:
         """Make `session` and start it."""
+
+    @abstractmethod
+    def ending(self, turn: bytes) -> Packet: ...
+
+    def finished(self, turn: bytes) -> None:
+        self.line.send(*self.ending(turn))
 
     def begin(self, token: str) -> None:
         """The device has presented its token."""

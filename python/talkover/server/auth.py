@@ -57,6 +57,18 @@ class Keys:
             raise InputError("invalid token") from None
         return str(claims["npcid"])
 
+    def seal(self, purpose: str, subject: str, *, expires: bool = False) -> str:
+        """A credential that is good for `purpose` and for nothing else."""
+        expiry = {"exp": int(time.time()) + self.token_lifetime_s} if expires else {}
+        return jwt.encode({"aud": purpose, "sub": subject} | expiry, self.signing_secret, _ALGORITHM)
+
+    def unseal(self, purpose: str, credential: str) -> str | None:
+        """The subject, if the credential is ours, current and for `purpose`."""
+        try:
+            return str(jwt.decode(credential, self.signing_secret, [_ALGORITHM], audience=purpose)["sub"])
+        except (jwt.InvalidTokenError, UnicodeError):
+            return None
+
 
 def _secret(configured: SecretStr | None, path: Path, length: int) -> str:
     if configured is not None:

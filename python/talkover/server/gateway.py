@@ -14,14 +14,16 @@ import uvicorn
 from talkover.agent.task import Agent
 from talkover.engines.base import Engine
 from talkover.errors import ConfigError
+from talkover.fronts.xiaozhi.bootstrap import OTA_PATH, SOCKET_PATH
 from talkover.server.app import make_app
 from talkover.server.auth import Keys
 from talkover.server.calls import Calls
 from talkover.server.characters import page_token
 from talkover.server.config import Settings
 from talkover.server.desk import TaskDesk, choose_agent, make_plan
+from talkover.server.devices import Door
 from talkover.server.engines import Engines
-from talkover.server.sockets import BACKLOG, Acceptor, Upgrade, bind, listen
+from talkover.server.sockets import BACKLOG, Acceptor, Adopt, Upgrade, bind, listen
 from talkover.server.store import Store
 from talkover.server.tools import open_tools
 from talkover.stream.line import Switchboard
@@ -72,6 +74,16 @@ class Gateway:
     @property
     def tcp_url(self) -> str:
         return f"tcp://{self._host}:{self.tcp_port}"
+
+    @property
+    def ota_url(self) -> str:
+        """What a xiaozhi device is set to."""
+        return f"{self.settings.public_url or self.url}{OTA_PATH}/"
+
+    def devices_link(self) -> str:
+        """A link to the page whose holder may admit and revoke devices, until it expires."""
+        grant = self.keys.seal("grant", "operator", expires=True)
+        return f"{self.settings.public_url or self.url}/#grant={grant}"
 
     async def page_link(self) -> str:
         """A link to the page that carries its own, expiring access."""
@@ -131,9 +143,11 @@ class Gateway:
         return f"[{host}]" if ":" in host else host
 
     def _http_server(self) -> uvicorn.Server:
-        routes = dict.fromkeys(("/duplex/ws", "/ws-beta"), self.calls.adopt_device)
+        door = Door(self.store, self.keys, self.calls)
+        routes: dict[str, Adopt] = dict.fromkeys(("/duplex/ws", "/ws-beta"), self.calls.adopt_device)
+        routes[SOCKET_PATH] = door.adopt
         config = uvicorn.Config(
-            make_app(self.settings, self.store, self.keys, self.calls),
+            make_app(self.settings, self.store, self.keys, self.calls, door),
             http="httptools",
             ws=cast(Any, partial(Upgrade, routes, lambda: self.calls.draining)),
             lifespan="off",

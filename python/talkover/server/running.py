@@ -65,6 +65,7 @@ async def _run_until_signalled(gateway: Gateway) -> None:
                 f"talkover is ready, on the {settings.engine} engine{mode}.\n"
                 f"  Talk to it  {await gateway.page_link()}\n"
                 f"  Devices     {gateway.tcp_url} and {gateway.ws_url}\n"
+                f"  xiaozhi     {gateway.ota_url}, admitted at {gateway.devices_link()}\n"
                 f"  REST        {gateway.url}/docs (the API key is {key})",
                 flush=True,
             )

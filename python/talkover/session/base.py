@@ -1,10 +1,12 @@
 """What every mode shares: the engine's conversation, the history, the tools and the newest picture."""
 
+import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from talkover import metrics
@@ -22,6 +24,9 @@ logger = logging.getLogger(__name__)
 
 HISTORY = 40
 """Messages that a call keeps at hand: twenty rounds."""
+MAX_TEXT = 16_000
+"""Characters typed or dictated in one turn."""
+_LAST_PROBE = (1 << 32) - 1
 
 
 class Session(ABC):
@@ -43,6 +48,7 @@ class Session(ABC):
         self._remember = caller.remember
         self._desk = caller.desk
         self.gate = Gate()
+        self._vacating = False
         self._speech_at: float | None = None
         self._asked_at: float | None = None
         self.liaison: Liaison | None = None
@@ -73,6 +79,14 @@ class Session(ABC):
     @abstractmethod
     def may_speak(self) -> bool:
         """The device has no turn open that something unasked would break into."""
+
+    @property
+    def has_task(self) -> bool:
+        return self.liaison is not None and self.liaison.job is not None
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """The device wants no more of the reply that is playing or due."""
 
     def opened(self) -> None:  # noqa: B027
         """The engine is listening."""
@@ -117,6 +131,52 @@ class Session(ABC):
             self._desk.leave(self)
         self.toolkit.set_device_tools(())  # a task may outlive the device
         await self.conversation.aclose()
+
+    async def vacate(self, caller: Caller) -> Caller:
+        """Close, and leave the line to another session. Returns `caller` with the history as it is now."""
+        self._vacating = True
+        self.interrupt()
+        await self._catch_up()
+        await self.aclose()
+        await self._catch_up()
+        self.line.ended_handlers.clear()
+        return replace(caller, history=list(self._history))
+
+    async def _catch_up(self) -> None:
+        """Shut the microphone, and wait until the shard has reported on every command so far."""
+        reported = asyncio.Event()
+        self.line.on_drained = lambda probe: reported.set() if probe == _LAST_PROBE else None
+        self.line.close_mic()
+        self.line.discard_mic()
+        self.line.probe(_LAST_PROBE)
+        await reported.wait()
+
+    def cut_replies(self) -> None:
+        """Nothing more is played, sent or done for the user's last request."""
+        self.gate.interrupt()
+        self.replies.disown()
+        self.line.interrupt()
+        self.conversation.interrupt()
+
+    def refusal(self, text: str, dictated: bool = False) -> str | None:
+        """Why this text cannot be answered or spoken, if it cannot."""
+        if len(text) > MAX_TEXT:
+            return f"text too long: the limit is {MAX_TEXT} characters"
+        if not dictated and self.brief.answers and not self.engine.reads_text:
+            return "this engine cannot answer typed text"
+        return None
+
+    def ask(self, text: str) -> None:
+        """Have typed text answered. It must have no `refusal`."""
+        if not self.brief.answers:
+            self.record(Message("user", text))
+            self.liaise().on_request(text)
+            return
+        self.gate.interrupt()
+        if self.liaison is not None:
+            self.liaison.on_utterance(None, text)
+        self.conversation.ask(text)
+        self.record(Message("user", text))
 
     def liaise(self) -> Liaison:
         """A call without an agent has none until its first push."""
@@ -193,7 +253,8 @@ class Session(ABC):
             self.front.failed(turn, "turn failed")
 
     def on_closed(self, error: TalkoverError | None) -> None:
-        self.front.hang_up(error)
+        if not self._vacating:
+            self.front.hang_up(error)
 
     def newest_image(self) -> bytes | None:
         return self._image[0] if self._image and time.monotonic() < self._image[1] else None

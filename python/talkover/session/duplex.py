@@ -34,6 +34,19 @@ class DuplexSession(Session):
             self.gate.hold(Hold.ANSWER, time.monotonic())
             self.conversation.say(self.settings.greeting)
 
+    def interrupt(self) -> None:
+        self.cut_replies()
+
+    def type(self, text: str) -> None:
+        """Typed text interrupts, as speech does."""
+        if refusal := self.refusal(text):
+            self.front.failed(self._turn, refusal)
+        elif text := text.strip():
+            self.line.interrupt()
+            self.conversation.interrupt()
+            self.gate.interrupt()
+            self.ask(text)
+
     def await_microphone(self) -> None:
         self.gate.hold(Hold.DEFERRED, time.monotonic())
         self.line.on_drained = self._on_drained

@@ -16,6 +16,9 @@ Packet: TypeAlias = tuple[int, bytes, bytes]
 class Front(Protocol):
     """Puts what happens on a call into a device's protocol. `turn` is the front's own id for a turn."""
 
+    subtitles: bool
+    """The device shows only the latest caption, so each must come as its sentence begins."""
+
     def listening(self, turn: bytes, state: Literal["start", "detecting", "stop"]) -> None:
         """The microphone is wanted; speech has begun; speech has ended. Duplex has only the first, once."""
 
@@ -28,6 +31,9 @@ class Front(Protocol):
 
     def ending(self, turn: bytes) -> Packet:
         """What ends a reply."""
+
+    def finished(self, turn: bytes) -> None:
+        """A turn of a turn-taking mode is over, answered or not. Called once for each."""
 
     def working(self, task_id: str, busy: bool) -> None:
         """A task of the agent's began or ended. A protocol with no word for that does nothing."""

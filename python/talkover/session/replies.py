@@ -58,7 +58,7 @@ class Owner(Protocol):
 
 class Replies:
     """With `text_first` each caption precedes its audio, and the owner ends the turn. Without, each
-    follows its audio, and an ending follows each reply."""
+    follows its audio, and an ending follows each reply. A front's `subtitles` always precede."""
 
     def __init__(self, line: Line, front: Front, owner: Owner, *, aligned: bool, text_first: bool) -> None:
         self._line = line
@@ -66,6 +66,7 @@ class Replies:
         self._owner = owner
         self._aligned = aligned
         self._text_first = text_first
+        self._leading = text_first or front.subtitles
         self._routes: dict[str, Reply] = {}
         self._segments: dict[int, Reply] = {}
         self._next_segment = _FIRST_OWN_SEGMENT
@@ -137,7 +138,7 @@ class Replies:
     def _add_text(self, reply: Reply, text: str, done: bool) -> None:
         reply.timeline.add(text, int(reply.samples))
         # An aligned piece's audio follows at once, so its caption cannot wait for the sentence's end.
-        pieces = [text] if self._aligned and self._text_first else reply.sentences.feed(text)
+        pieces = [text] if self._aligned and self._leading else reply.sentences.feed(text)
         if done:
             reply.text_done = True
             pieces.append(reply.sentences.flush())
@@ -177,9 +178,10 @@ class Replies:
             self._line.admit(reply.segment)
 
     def _place(self, reply: Reply, start: int, end: int) -> int:
-        if not self._text_first:
+        if not self._leading:
             return reply.timeline.sample_at(end)
-        return max(0, reply.timeline.sample_at(start) - _FRAME) if self._aligned else 0
+        timed = self._aligned or (self._front.subtitles and start)
+        return max(0, reply.timeline.sample_at(start) - _FRAME) if timed else 0
 
     def _on_ended(self, ended: Ended) -> None:
         if (reply := self._segments.pop(ended.segment, None)) is None:

@@ -4,9 +4,8 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
-from talkover.engines.base import Message
 from talkover.errors import TalkoverError
-from talkover.session.base import Session
+from talkover.session.base import MAX_TEXT, Session
 from talkover.session.gate import Hold
 from talkover.session.parties import Caller, Front, SessionSettings, Wishes
 from talkover.session.replies import Reply
@@ -19,8 +18,6 @@ UNHEARD_S = 4.0
 """How long an engine that has all the audio may take to notice speech in it. Then there was none."""
 UNANSWERED_S = 45.0
 """How long a reply may take to begin. Clients give up after 60 s."""
-MAX_TEXT = 16_000
-"""Characters typed or dictated in one turn."""
 _ENDED_TURNS = 64
 """Ids that are remembered, so that their stragglers open no turn."""
 _OVER = (State.NEW, State.DONE, State.CUT)
@@ -93,6 +90,22 @@ class TurnSession(Session):
         self._step(turn, event, text)
         if event is Event.AUDIO and turn is not self._mic:
             self.line.ignore(turn_id)
+
+    def interrupt(self) -> None:
+        if self._current is not None:
+            self._step(self._current, Event.CANCEL)
+
+    def switch(self, table: Table) -> None:
+        """Go on in another turn-taking mode. Open turns are cancelled."""
+        if table is not self._table:
+            self._cancel_all()
+            self._turns.clear()
+            self._table = table
+
+    def _cancel_all(self) -> None:
+        for turn in (self._current, self._mic):
+            if turn is not None:
+                self._step(turn, Event.CANCEL)
 
     async def aclose(self) -> None:
         self._patience.clear()
@@ -175,39 +188,26 @@ class TurnSession(Session):
             self._await_answer(turn)
         elif not (text := turn.text.strip()):
             self._step(turn, Event.ANSWERED)
-        elif len(turn.text) > MAX_TEXT:
-            self._refuse(turn, f"text too long: the limit is {MAX_TEXT} characters")
+        elif refusal := self.refusal(turn.text, turn.dictated):
+            self._refuse(turn, refusal)
         elif not turn.dictated and not self.brief.answers:
             turn.relayed = True
-            self.record(Message("user", text))
-            self.liaise().on_request(text)
+            self.ask(text)
             self._await_answer(turn)
-        elif not turn.dictated and not self.engine.reads_text:
-            self._refuse(turn, "this engine cannot answer typed text")
         else:
             self._patience.set(UNANSWERED_S, self._give_up)
-            if turn.dictated:
-                self.conversation.say(text)
-            else:
-                self.gate.interrupt()
-                if self.liaison is not None:
-                    self.liaison.on_utterance(None, text)
-                self.conversation.ask(text)
-                self.record(Message("user", text))
+            (self.conversation.say if turn.dictated else self.ask)(text)
 
     def _silence(self, turn: _Turn) -> None:
         self._current = None
-        self.gate.interrupt()
-        self.replies.disown()
-        self.line.interrupt()
-        self.conversation.interrupt()
+        self.cut_replies()
 
     def _finish(self, turn: _Turn) -> None:
         if turn is self._current or self._current is None:
             self._current = None
             self._patience.clear()
             self.gate.release(Hold.ANSWER)
-        self.line.send(*self.front.ending(turn.id))
+        self.front.finished(turn.id)
         self.changed()
 
     def _engage(self, turn: _Turn) -> None:
@@ -266,9 +266,7 @@ class TurnSession(Session):
             self._patience.set(UNHEARD_S, lambda: self._step(turn, Event.CANCEL))
 
     def on_closed(self, error: TalkoverError | None) -> None:
-        for turn in (self._current, self._mic):
-            if turn is not None:
-                self._step(turn, Event.CANCEL)
+        self._cancel_all()
         super().on_closed(error)
 
     def _prompt(self, turn: _Turn) -> None:

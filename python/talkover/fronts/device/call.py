@@ -171,7 +171,7 @@ class DeviceCall(FrontCall):
     def _call_tool(self, payload: bytes) -> None:
         session = self.session
         turn = session.turn if session else None
-        if turn is None and session and session.liaison and session.liaison.job:
+        if turn is None and session and session.has_task:
             turn = CONNECTION_TASK  # a task works on between turns
         if turn is None:
             raise ToolError("the user has moved on, so the device cannot be called now")

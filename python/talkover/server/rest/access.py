@@ -42,6 +42,11 @@ class Access:
         if not self._keys.is_api_key(credential):
             raise _unauthorised("missing or invalid API key; send it as Authorization: Bearer KEY")
 
+    async def doorkeeper(self, credential: _Credential) -> None:
+        """The API key, or the grant in the printed link, which is good only for managing devices."""
+        if self._keys.unseal("grant", credential) is None:
+            await self.operator(credential)
+
     async def operator_or_character(self, credential: _Credential) -> str | None:
         """Return the npcid that the caller is confined to, or None for the operator."""
         if not credential:

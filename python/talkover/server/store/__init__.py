@@ -1,4 +1,4 @@
-"""Characters, history, images and tasks, in SQLite or PostgreSQL."""
+"""Characters, history, images, tasks and devices, in SQLite or PostgreSQL."""
 
 from typing import Self
 
@@ -6,6 +6,7 @@ from talkover.server.config import Settings
 from talkover.server.store.calls import CallLoader, CallRecord
 from talkover.server.store.characters import Character, Characters
 from talkover.server.store.database import Database, StoreError
+from talkover.server.store.devices import Devices
 from talkover.server.store.history import History
 from talkover.server.store.images import Image, Images
 from talkover.server.store.tasks import Tasks
@@ -19,6 +20,7 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.characters = Characters(database)
+        self.devices = Devices(database, self.characters)
         self.history = History(database)
         self.images = Images(database)
         self.tasks = Tasks(database)

@@ -15,7 +15,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
 
 
@@ -92,4 +92,20 @@ tasks = Table(
     Column("due_us", BigInteger),
     Index("tasks_by_character", "character_id", "id"),
     Index("tasks_by_due", "due_us"),
+)
+
+devices = Table(
+    "devices",
+    metadata,
+    Column("id", AnyText, primary_key=True),
+    Column("fingerprint", Text, nullable=False, unique=True),
+    Column("mac", AnyText, nullable=False),
+    Column("board", AnyText, nullable=False),
+    Column("base_url", AnyText, nullable=False),
+    Column("seen_s", BigInteger, nullable=False),
+    Column("code", AnyText, unique=True),
+    Column("expires_s", BigInteger),
+    Column("character_id", _Id, ForeignKey(characters.c.id, ondelete="CASCADE")),
+    Index("devices_by_character", "character_id"),
+    Index("devices_by_expiry", "expires_s"),
 )
