@@ -53,7 +53,7 @@ async def test_without_a_good_token_it_only_says_how_to_get_one(site):
             await page.goto(f"{site.url}/#token={fragment}")
             await expect(page.get_by_role("heading", level=2)).to_contain_text(title)
             await expect(page.get_by_text("talkover serve")).to_be_visible()
-            await expect(page.get_by_role("button")).to_have_text(["中文"])
+            await expect(page.get_by_role("button")).to_have_text(["Devices", "中文"])
     assert site.calls == []
 
 

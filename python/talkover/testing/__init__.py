@@ -15,6 +15,7 @@ from talkover.testing.speech.ast import AstSession, AstSimulator
 from talkover.testing.speech.dialogue import DialogueSession, DialogueSimulator
 from talkover.testing.speech.service import SpeechQuirks
 from talkover.testing.speech.tts import Synthesis, TtsSession, TtsSimulator
+from talkover.testing.xiaozhi.device import XiaozhiDevice
 
 __all__ = [
     "AsrSession",
@@ -42,6 +43,7 @@ __all__ = [
     "TtsSession",
     "TtsSimulator",
     "Turn",
+    "XiaozhiDevice",
     "silence",
     "tone",
 ]

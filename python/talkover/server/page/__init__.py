@@ -21,6 +21,7 @@ def router() -> APIRouter:
         ("/talkover.js", "talkover.js", "text/javascript", {"Access-Control-Allow-Origin": "*"}),
         ("/page/app.js", "app.js", "text/javascript", {}),
         ("/page/captions.js", "captions.js", "text/javascript", {}),
+        ("/page/devices.js", "devices.js", "text/javascript", {}),
         ("/page/words.js", "words.js", "text/javascript", {}),
         ("/page/style.css", "style.css", "text/css", {}),
         ("/page/icon.svg", "icon.svg", "image/svg+xml", {}),

@@ -2,6 +2,7 @@
 
 import { Call } from "../talkover.js";
 import { endAnswer, make, showLatency, showQuestion, showSentence } from "./captions.js";
+import "./devices.js";
 import { hasWord, say, switchLanguage, translate } from "./words.js";
 
 const HOLD_MS = 400; // a longer press is a hold, and its release ends the turn

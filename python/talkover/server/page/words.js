@@ -45,6 +45,31 @@ const WORDS = {
     "如果网关已在运行，可以生成令牌，加在本页地址和 #token= 之后：",
   ],
 
+  devices: ["Devices", "设备"],
+  devicesTitle: ["xiaozhi devices", "小智设备"],
+  close: ["Close", "关闭"],
+  devicesLocked: [
+    "Only the operator may admit devices. Enter the API key, or open the link that the gateway printed for this.",
+    "只有管理员可以添加设备。请输入 API 密钥，或打开网关启动时打印的设备链接。",
+  ],
+  apiKey: ["API key", "API 密钥"],
+  unlock: ["Unlock", "解锁"],
+  wrongKey: ["That is not the API key.", "API 密钥不正确。"],
+  devicesHint: [
+    "Give the device this OTA address, restart it, and enter the code that it shows.",
+    "把设备的 OTA 地址设为下面的地址，重启后输入它显示的验证码。",
+  ],
+  code: ["Activation code", "验证码"],
+  admit: ["Admit", "添加"],
+  wrongCode: ["No device is waiting with that code.", "没有设备在使用这个验证码。"],
+  isAdmitted: ["is admitted.", "已添加。"],
+  waiting: ["Waiting", "待激活"],
+  admitted: ["Admitted", "已激活"],
+  revoke: ["Revoke", "移除"],
+  reallyRevoke: ["Really revoke?", "确定移除？"],
+  revoked: ["is revoked.", "已移除。"],
+  gone: ["That device is gone already.", "该设备已被移除。"],
+
   switched: [
     "Duplex takes no typing, so the call is now turn by turn.",
     "全双工模式不支持打字，已切换为自动轮流。",

@@ -1,0 +1,1 @@
+"""A model of a xiaozhi-esp32 device."""
