@@ -18,14 +18,17 @@ use crate::slot::{Context, Side, Slot};
 use crate::socket::Socket;
 use crate::{CallId, Device, system};
 
-/// With this many calls, packets come about once a millisecond. From there on the shard wakes on
-/// that beat and not per packet, which saves a quarter of its time and adds half a beat of delay.
+/// With this many calls, packets come about once a millisecond. From there on the shard wakes on a
+/// beat and not per packet.
 const BUSY_CALLS: usize = 32;
+/// Input waits half of this on average. Against 1 ms it saves 8% of a call's cost, mostly by keeping
+/// the kernel's network code warm; frames are due on the beat, so they wait for nothing.
+const BEAT: Micros = 2 * MS;
 /// On its beat, a shard gathers provider messages and reports for this long before it wakes Python,
-/// since waking it costs more than many events do. No audio waits for them.
-const GATHER: Micros = 20 * MS;
-/// Successive calls' phases differ by this many ms. A prime, so they fill any frame period evenly.
-const PHASE_STEP: u32 = 37;
+/// which handles a batch far more cheaply than its events one by one. No audio waits for them.
+const GATHER: Micros = 50 * MS;
+/// Successive calls' phases differ by this many ms: a prime number of beats, which fills a frame evenly.
+const PHASE_STEP: u32 = 37 * (BEAT / MS) as u32;
 const WAKER: Token = Token(linger::FIRST_TOKEN - 1);
 
 pub struct Shard {
@@ -79,11 +82,7 @@ impl Shard {
         let (mut ready, mut orders) = (mio::Events::with_capacity(1024), Vec::new());
         loop {
             let woke = self.wait(&mut ready);
-            let mut events = ready.iter().peekable();
-            while let Some(event) = events.next() {
-                if let Some(next) = events.peek() {
-                    self.warm(next.token().0 / 2);
-                }
+            for event in &ready {
                 self.run_timers();
                 self.on_ready(event);
             }
@@ -109,7 +108,7 @@ impl Shard {
             if self.is_busy() {
                 let done = self.now();
                 if ready.iter().count() < ready.capacity() {
-                    self.sleep_until((woke / MS + 1) * MS);
+                    self.sleep_until((woke / BEAT + 1) * BEAT);
                 }
                 let now = self.now();
                 self.meter.beat(now, now - done, &self.inbox.gauges);
@@ -121,14 +120,6 @@ impl Shard {
 
     fn is_busy(&self) -> bool {
         self.index.len() >= BUSY_CALLS
-    }
-
-    /// A call is touched every few tens of ms, by when it has left the cache. Fetching the next one
-    /// during this one's system calls hides that wait.
-    fn warm(&self, index: usize) {
-        if let Some(slot) = self.slots.get(index) {
-            system::prefetch(slot);
-        }
     }
 
     fn now(&self) -> Micros {
@@ -169,9 +160,6 @@ impl Shard {
             self.timers.peek().filter(|timer| timer.0.0 <= self.context.now)
         {
             self.timers.pop();
-            if let Some(&Reverse((_, next))) = self.timers.peek() {
-                self.warm(next);
-            }
             if self.slots[index].as_ref().is_some_and(|slot| slot.timer == due) {
                 self.inbox.gauges.note_lateness(self.context.now - due);
                 self.step(index, |slot, _| slot.timer = NEVER);
@@ -256,7 +244,7 @@ impl Shard {
     /// Runs `work` on a call and collects what it reports. A panic in it ends that call alone.
     fn guard(&mut self, index: usize, work: impl FnOnce(&mut Slot, &mut Context)) {
         let (Some(slot), context) = (&mut self.slots[index], &mut self.context) else { return };
-        let id = slot.id;
+        let (id, patient) = (slot.id, !slot.call.holds_replies());
         if catch_unwind(AssertUnwindSafe(|| work(slot, context))).is_err() {
             context.out = Output::default();
             context
@@ -268,7 +256,7 @@ impl Shard {
         let Context { now, registry, out, finished, .. } = &mut self.context;
         for event in out.events.drain(..) {
             let can_wait = matches!(event, Event::Message { .. } | Event::Received { .. } | Event::Ended(_));
-            self.publish_at = self.publish_at.min(if can_wait { *now + GATHER } else { 0 });
+            self.publish_at = self.publish_at.min(if can_wait && patient { *now + GATHER } else { 0 });
             self.gathered.push((id, event));
         }
         finished.drain(..).for_each(|socket| self.lingering.add(*now, socket, registry));

@@ -1,4 +1,4 @@
-//! What a shard asks of the kernel and the processor, where platforms differ.
+//! What a shard asks of the kernel, where platforms differ.
 
 use std::io;
 
@@ -9,8 +9,8 @@ use mio::net::TcpStream;
 /// wait out Python's slice. Neither needs a privilege, and a refusal only costs jitter.
 #[cfg(target_os = "linux")]
 pub fn prefer_latency() {
-    /// Long enough for a busy beat's work, and under half of the kernel's default.
-    const SLICE_NS: u64 = 300_000;
+    /// Long enough for a busy beat's work, and shorter than the kernel's default.
+    const SLICE_NS: u64 = 600_000;
     // SAFETY: `attributes` is plain data of the size passed, and each call concerns this thread alone.
     unsafe {
         libc::prctl(libc::PR_SET_TIMERSLACK, 1);
@@ -60,15 +60,3 @@ pub fn receive(mut stream: &TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
 pub fn send(mut stream: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
     io::Write::write(&mut stream, bytes)
 }
-
-#[cfg(target_arch = "x86_64")]
-pub fn prefetch<T>(value: &T) {
-    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-    for offset in (0..size_of::<T>()).step_by(64) {
-        // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset)) };
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-pub fn prefetch<T>(_: &T) {}

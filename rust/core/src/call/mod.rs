@@ -130,6 +130,11 @@ impl Call {
         self.provider.is_some()
     }
 
+    /// Reply audio waits for the session's word, so the session must hear of it at once.
+    pub fn holds_replies(&self) -> bool {
+        self.replies.hold
+    }
+
     /// While this is false the device's socket is left unread.
     pub fn wants_device_input(&self) -> bool {
         self.device.as_ref().is_some_and(|device| device.inbound.wants_input())
