@@ -44,4 +44,22 @@ ENGINES = {
         "talkover.engines.doubao.duplex:Duplex",
         "endpoint",
     ),
+    "doubao-dialogue": Registration(
+        "dialogue",
+        "talkover.engines.doubao.dialogue.config:DialogueTable",
+        "talkover.engines.doubao.dialogue:Dialogue.from_table",
+        "base_url",
+    ),
+    "doubao-translate": Registration(
+        "translate",
+        "talkover.engines.doubao.ast.config:AstTable",
+        "talkover.engines.doubao.ast:Ast.from_table",
+        "base_url",
+    ),
+    "openai-realtime": Registration(
+        "openai",
+        "talkover.engines.openai.realtime.config:OpenAIRealtimeConfig",
+        "talkover.engines.openai.realtime:OpenAIRealtime",
+        "endpoint",
+    ),
 }

@@ -1,7 +1,7 @@
 """A line without a device, for one call of the library, and the bounded way of audio into it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Self
 
 from talkover.stream.line import Line, Switchboard
@@ -18,7 +18,7 @@ class Scope(Line):
     The calls of one event loop share a shard, which starts with the first and stops with the last.
     """
 
-    __slots__ = ("_drains", "_heard", "_outcome", "_probes")
+    __slots__ = ("_discards", "_drains", "_heard", "_outcome", "_probes")
 
     def __new__(cls) -> Self:
         loop = asyncio.get_running_loop()
@@ -30,20 +30,27 @@ class Scope(Line):
         super().__init__(_switchboards[asyncio.get_running_loop()])
         self._outcome: asyncio.Future[BaseException | None] = self._switchboard.loop.create_future()
         self._drains: dict[int, asyncio.Future[None]] = {}
-        self._heard = self._probes = 0
+        self._heard = self._probes = self._discards = 0
         self.on_drained = self._drained
         self.on_device_closed = lambda reason, *_: self.crash(
             RuntimeError(f"the shard lost the call: {reason}")
         )
         self.open_mic()
 
-    async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Raises what `work`, a handler or a spawned task raises, or what is given to `crash`."""
+    async def run(
+        self, work: Callable[[], Coroutine[Any, Any, None]], last_word: Callable[[], None] | None = None
+    ) -> None:
+        """Raises what `work`, a handler or a spawned task raises, or what is given to `crash`.
+
+        However it ends, `last_word` may still send a message before the sockets close.
+        """
         self.spawn(work()).add_done_callback(lambda _: self._end(None))
         try:
             if error := await self._outcome:
                 raise error
         finally:
+            if last_word is not None:
+                last_word()
             switchboard = self._switchboard
             self.release()
             if not switchboard.lines:
@@ -56,8 +63,11 @@ class Scope(Line):
         self._end(error)
 
     async def upload(self, pcm: bytes) -> None:
-        """Send 16 kHz mono PCM16 up the link. Waits while over a second of it is unsent."""
+        """Send 16 kHz mono PCM16. Waits while over a second is unsent, or until `discard_mic`."""
+        discards = self._discards
         for start in range(0, len(pcm), _PIECE):
+            if discards != self._discards:
+                return
             self.hear(piece := pcm[start : start + _PIECE])
             self._heard += len(piece)
             if self._heard >= _PIECE:
@@ -65,7 +75,7 @@ class Scope(Line):
                 self.await_room(_PIECE)
                 await self._expect(0)
 
-    def drained(self) -> Awaitable[None]:
+    def drained(self) -> "asyncio.Future[None]":
         """Done when all of the audio so far has been sent or discarded."""
         self._probes += 1
         self.probe(self._probes)
@@ -73,6 +83,7 @@ class Scope(Line):
 
     def discard_mic(self) -> None:
         super().discard_mic()
+        self._discards += 1
         for number in list(self._drains):
             self._drained(number)
 

@@ -127,7 +127,7 @@ impl Uplink {
         self.behind.push_back((self.end(), item));
     }
 
-    /// Audio pushed from now on waits for `resume`.
+    /// Audio pushed from now on waits for `resume`, and no zeros stand in for it.
     pub fn pause(&mut self) {
         self.stop.get_or_insert(self.end());
     }
@@ -181,7 +181,9 @@ impl Uplink {
     pub fn deadline(&self) -> Micros {
         match &self.injecting {
             Some(injecting) => injecting.due,
-            None if self.ring.is_empty() && self.style.fills => self.fill_at.max(self.rate),
+            None if self.ring.is_empty() && self.style.fills && self.stop.is_none() => {
+                self.fill_at.max(self.rate)
+            }
             None => self.next_packet().map_or(NEVER, |(_, due)| due),
         }
     }

@@ -1,6 +1,7 @@
 """A Doubao speech account: where the services are, and how to prove who is calling."""
 
 import os
+import re
 from functools import lru_cache
 from typing import Literal
 from uuid import uuid4
@@ -22,6 +23,7 @@ _PATHS = {
     "dialogue": "/api/v3/realtime/dialogue",
     "ast": "/api/v4/ast/v2/translate",
 }
+_SERVICE_PATH = re.compile(r"/api/v[34]/.*")
 _DIALOGUE_APP_KEY = "PlgvMymc7f3tQnJ6"
 """No secret: the vendor publishes it, and it is the same for every account."""
 _endpoint = lru_cache(maxsize=32)(Endpoint)
@@ -42,7 +44,9 @@ class Doubao(BaseModel):
     @field_validator("base_url")
     @classmethod
     def _is_web_address(cls, url: str) -> str:
-        return str(HttpUrl(f"http{url[2:]}" if url.startswith("ws") else url)).rstrip("/")
+        """A service's whole address will do, as `talkover simulate` prints it."""
+        url = str(HttpUrl(f"http{url[2:]}" if url.startswith("ws") else url))
+        return _SERVICE_PATH.sub("", url).rstrip("/")
 
     def url(self, service: Service) -> str:
         return self.base_url + _PATHS[service]

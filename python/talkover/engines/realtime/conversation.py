@@ -13,9 +13,11 @@ import logging
 import random
 import time
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 
 from talkover._core import Ended
 from talkover.engines.base import Brief, Conversation, Listener, Message
@@ -30,6 +32,8 @@ TRIES = 3
 """Dials in a row that may fail, or give a session that drops at once. Each counts against a quota."""
 BACKOFF_S = 0.5
 """The longest wait before a redial. It doubles with each failure; the wait itself is random."""
+PERSISTENT_BACKOFF_S = (0.1, 5.0)
+"""The first and the longest wait where there is no limit to the tries."""
 HEALTHY_S = 4.0
 """A session that lasted this long worked, so its drop starts the tries afresh."""
 GOODBYE_S = 2.0
@@ -42,6 +46,8 @@ class Limits:
     """For all the tries at getting a session."""
     idle_s: float
     """Without a turn, before the connection is closed until the user speaks."""
+    persistent: bool = False
+    """Redial for ever, whatever the error, and report each failure. `connect_s` is then for one try."""
 
 
 class _State(Enum):
@@ -49,6 +55,11 @@ class _State(Enum):
     UP = auto()
     RESTING = auto()
     CLOSED = auto()
+
+
+def _sent_ms(ended: Ended) -> int | None:
+    """Rounded down past the sample that resampling may have added."""
+    return max(ended.sent - 1, 0) // 16 if ended.received else None
 
 
 class RealtimeConversation(Conversation):
@@ -66,7 +77,11 @@ class RealtimeConversation(Conversation):
         self._failures = 0
         self._up_at = self._active_at = 0.0
         self._error: tuple[float, ProviderError] | None = None
-        self._unsent: list[bytes] = []
+        self._unsent: list[Callable[[], None]] = []
+        self.on_change: Callable[[ProviderError | None], None] | None = None
+        """Told when a session begins, and with the cause when one is lost."""
+        self.heard_ms: Callable[[Ended], int | None] = _sent_ms
+        """How much of a reply that was cut had been played. None if it had no audio."""
         self._handshake: asyncio.Future[ProviderError | None] | None = None
         self._change: asyncio.Task[None] | None = None
         self._idle = Alarm(line)
@@ -84,7 +99,7 @@ class RealtimeConversation(Conversation):
 
     @abstractmethod
     def goodbye(self) -> bytes:
-        """The message that closes a session. `acknowledge` must follow."""
+        """The message that closes a session, if one is needed. `acknowledge` must follow."""
 
     @abstractmethod
     def disconnected(self) -> None:
@@ -93,6 +108,15 @@ class RealtimeConversation(Conversation):
     @property
     def is_up(self) -> bool:
         return self._state is _State.UP
+
+    @property
+    def awaits_tools(self) -> bool:
+        """Tool calls are running, so the provider's silence is no fault."""
+        return False
+
+    @property
+    def is_dialling(self) -> bool:
+        return self._state is _State.DIALLING
 
     @property
     def is_listening(self) -> bool:
@@ -120,12 +144,38 @@ class RealtimeConversation(Conversation):
 
     def send(self, message: bytes) -> None:
         """Send at once, or as soon as there is a session."""
+        self.when_up(partial(self.line.tell, message))
+
+    def when_up(self, act: Callable[[], None]) -> None:
+        """Like `send`, for a message that names its session or must follow the audio."""
         self.touch()
         if self._state is _State.UP:
-            self.line.tell(message)
+            act()
         else:
-            self._unsent.append(message)
+            self._unsent.append(act)
             self.wake()
+
+    def lose(self, error: ProviderError) -> None:
+        """The provider's session is over, although its socket may be open."""
+        if self._state is _State.UP:
+            self.link.close()
+        self._on_lost(error)
+
+    def drop(self) -> None:
+        """Rest at once, without a goodbye. Also in place of `start`, to dial only for an utterance."""
+        self._state, self._started = _State.RESTING, True
+        self._idle.clear()
+        self.disconnected()
+        self.link.close()
+
+    def abort(self) -> None:
+        """Close without waiting for the provider to acknowledge it."""
+        if self._state is _State.UP:
+            self.line.stop_uplink()
+            self.line.tell(self.goodbye())
+        self._idle.clear()
+        self.disconnected()
+        self._finish(None)
 
     def fail(self, error: ProviderError) -> None:
         """The provider reported an error. If it then hangs up, this decides whether to redial."""
@@ -187,30 +237,40 @@ class RealtimeConversation(Conversation):
 
     async def _connect(self) -> None:
         try:
-            async with asyncio.timeout(self._limits.connect_s):
+            async with asyncio.timeout(None if self._limits.persistent else self._limits.connect_s):
                 while (error := await self._try()) is not None:
                     self._failures += 1
-                    if not error.retryable or self._failures >= TRIES:
+                    if self._limits.persistent:
+                        self.listener.on_error(error)
+                    elif not error.retryable or self._failures >= TRIES:
                         raise error
                     logger.info("dialling again: %s", error, extra=self.line.context)
                     await asyncio.sleep(self._backoff())
         except TimeoutError:
-            message = f"the provider gave no session within {self._limits.connect_s:g} s"
-            raise ProviderError(message, log_id=self.link.log_id, retryable=True) from None
+            raise self._too_slow() from None
         self._state = _State.UP
         self._up_at = self._active_at = time.monotonic()
         self._idle.set(self._limits.idle_s, self._check_idle)
         self.line.start_uplink()
         self.tools_changed()
-        for unsent in self._unsent:
-            self.line.tell(unsent)
+        for act in self._unsent:
+            act()
         self._unsent.clear()
+        if self.on_change:
+            self.on_change(None)
+
+    def _too_slow(self) -> ProviderError:
+        message = f"the provider gave no session within {self._limits.connect_s:g} s"
+        return ProviderError(message, log_id=self.link.log_id, retryable=True)
 
     async def _try(self) -> ProviderError | None:
         error: ProviderError | None = ProviderError("cancelled")
         try:
-            await self.dial()
-            error = await self._await_handshake() or (self.link.lost and self._cause(self.link.lost))
+            async with asyncio.timeout(self._limits.connect_s if self._limits.persistent else None):
+                await self.dial()
+                error = await self._await_handshake() or (self.link.lost and self._cause(self.link.lost))
+        except TimeoutError:
+            error = self._too_slow()
         except ProviderError as refusal:
             error = refusal
         finally:
@@ -232,15 +292,18 @@ class RealtimeConversation(Conversation):
     async def _hang_up(self) -> None:
         self.disconnected()
         self.line.stop_uplink()
-        self.line.tell(self.goodbye())
+        self.line.tell(goodbye := self.goodbye())
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(GOODBYE_S):
+                async with asyncio.timeout(GOODBYE_S if goodbye else 0):
                     await self._await_handshake()
         finally:
             self.link.close()
 
     def _backoff(self) -> float:
+        if self._limits.persistent:
+            first, longest = PERSISTENT_BACKOFF_S
+            return min(first * (1 << min(max(self._failures - 1, 0), 16)), longest) * random.uniform(0.8, 1)
         return random.uniform(0, BACKOFF_S * (1 << self._failures))
 
     def _redial(self, delay_s: float) -> None:
@@ -263,12 +326,14 @@ class RealtimeConversation(Conversation):
         now = time.monotonic()
         error = self._cause(loss)
         self._idle.clear()
+        if self.on_change:
+            self.on_change(error)
         self.disconnected()
         self._failures = 0 if now - self._up_at >= HEALTHY_S else self._failures + 1
-        if error.retryable and self._failures < TRIES:
+        if self._limits.persistent or (error.retryable and self._failures < TRIES):
             logger.info("dialling again: %s", error, extra=self.line.context)
             self._redial(self._backoff())
-            if self.brief.turns and error is loss:
+            if (self.brief.turns or self._limits.persistent) and error is loss:
                 self.listener.on_error(loss)  # a device may be waiting for an answer that is now lost
         else:
             self._finish(error)

@@ -18,6 +18,8 @@ class _Response:
     room: int = MAX_TEXT
     text_begun: bool = False
     text_done: bool = False
+    voiced: bool = False
+    """Audio of it went to Python, and so not through playout."""
 
 
 class Responses:
@@ -40,6 +42,9 @@ class Responses:
     def playing(self) -> list[Message]:
         """The replies that will enter the history only when playout is through with them."""
         return [Message("model", response.text) for response in self._open.values() if response.text.strip()]
+
+    def get(self, segment: int) -> _Response | None:
+        return self._open.get(segment)
 
     def announce(self, segment: int, raw_id: str | None) -> _Response:
         if (response := self._open.get(segment)) is None:
@@ -75,7 +80,7 @@ class Responses:
 
     def ended(self, ended: Ended, log_id: str | None) -> None:
         if response := self._open.pop(ended.segment, None):
-            if ended.outcome == "played" and not ended.received:
+            if ended.outcome == "played" and not (ended.received or response.voiced):
                 message = f"the reply came without audio; check that the voice {self._voice!r} exists"
                 self._listener.on_error(ProviderError(message, log_id=log_id))
             error = None if ended.outcome == "played" else INTERRUPTED

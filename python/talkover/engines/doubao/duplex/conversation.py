@@ -68,6 +68,10 @@ class DuplexConversation(RealtimeConversation):
         return bool(self._running) or time.monotonic() < self._reply_due
 
     @property
+    def awaits_tools(self) -> bool:
+        return bool(self._running)
+
+    @property
     def question(self) -> str | None:
         return self._question
 

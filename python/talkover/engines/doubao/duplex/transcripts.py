@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from talkover.engines.doubao.duplex import wire
 from talkover.engines.doubao.duplex.config import DuplexConfig
+from talkover.engines.doubao.history import MAX_ROUNDS
 from talkover.errors import ProviderError
 from talkover.stream.chunk import TEXT, Chunk
 from talkover.stream.line import Alarm, Line
@@ -98,7 +99,7 @@ class Transcripts:
     def _remember_name(self) -> None:
         if self._raw_id:
             self._renamed[self._id] = self._raw_id
-        if len(self._renamed) > wire.MAX_ROUNDS:
+        if len(self._renamed) > MAX_ROUNDS:
             del self._renamed[next(iter(self._renamed))]
 
     def _commit(self) -> None:

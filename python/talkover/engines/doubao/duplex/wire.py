@@ -10,6 +10,7 @@ from talkover._core import Dialect
 from talkover.engines.base import Brief, Message, ToolSpec
 from talkover.engines.doubao.duplex.config import DuplexConfig
 from talkover.engines.doubao.errors import failure
+from talkover.engines.doubao.history import dialog_context
 from talkover.errors import ProviderError
 
 TRANSCRIPT = "conversation.item.input_audio_transcription."
@@ -20,9 +21,6 @@ IDLE_CODE = "45000003"
 
 COMMIT = b'{"type":"input_audio_buffer.commit"}'
 CLOSE = b'{"type":"session.close"}'
-
-MAX_ROUNDS = 20
-"""The service keeps no more."""
 
 
 def dialect(config: DuplexConfig) -> Dialect:
@@ -81,18 +79,6 @@ def session(
     return orjson.dumps(
         {"type": kind, "session": body, "extension": {"asr": {"extra": turns}, "tts": {}, "dialog": dialog}}
     )
-
-
-def dialog_context(history: Iterable[Message]) -> list[dict[str, str]]:
-    """Whole rounds only: the service pairs entries by position, and drops all of an odd number."""
-    entries: list[dict[str, str]] = []
-    for message in history:
-        role = "user" if message.role == "user" else "assistant"
-        if entries and entries[-1]["role"] == role:
-            entries[-1]["text"] += "\n" + message.text
-        elif entries or role == "user":
-            entries.append({"role": role, "text": message.text})
-    return entries[: len(entries) // 2 * 2][-2 * MAX_ROUNDS :]
 
 
 def speech(text: str) -> bytes:
