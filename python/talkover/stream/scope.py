@@ -1,11 +1,14 @@
 """A line without a device, for one call of the library, and the bounded way of audio into it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Self
 
 from talkover.stream.line import Line, Switchboard
 
+PARTING_S = 1.0
+"""How long a provider that does not acknowledge a goodbye can delay a cancellation."""
 _PIECE = 32_000
 """Bytes of audio, a second. One piece may wait on the shard while the next is handed over."""
 
@@ -38,25 +41,28 @@ class Scope(Line):
         self.open_mic()
 
     async def run(
-        self, work: Callable[[], Coroutine[Any, Any, None]], last_word: Callable[[], None] | None = None
+        self,
+        work: Callable[[], Coroutine[Any, Any, None]],
+        goodbye: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """Raises what `work`, a handler or a spawned task raises, or what is given to `crash`.
 
-        However it ends, `last_word` may still send a message before the sockets close.
+        However it ends, the tasks are cancelled, and then `goodbye` gets a moment before the sockets close.
         """
         self.spawn(work()).add_done_callback(lambda _: self._end(None))
         try:
             if error := await self._outcome:
                 raise error
         finally:
-            if last_word is not None:
-                last_word()
-            switchboard = self._switchboard
-            self.release()
-            if not switchboard.lines:
-                _switchboards.pop(switchboard.loop).close()
-            if self._tasks:
-                await asyncio.wait(self._tasks)
+            try:
+                if goodbye is not None:
+                    await self._part(goodbye)
+            finally:
+                self.release()
+                if not self._switchboard.lines:
+                    _switchboards.pop(self._switchboard.loop).close()
+                if self._tasks:
+                    await asyncio.wait(self._tasks)
 
     def crash(self, error: BaseException) -> None:
         """End the call with `error`."""
@@ -86,6 +92,13 @@ class Scope(Line):
         self._discards += 1
         for number in list(self._drains):
             self._drained(number)
+
+    async def _part(self, goodbye: Callable[[], Awaitable[None]]) -> None:
+        for task in self._tasks:
+            task.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PARTING_S):
+                await goodbye()
 
     def _expect(self, number: int) -> "asyncio.Future[None]":
         future = self._drains[number] = self._switchboard.loop.create_future()

@@ -168,15 +168,6 @@ class RealtimeConversation(Conversation):
         self.disconnected()
         self.link.close()
 
-    def abort(self) -> None:
-        """Close without waiting for the provider to acknowledge it."""
-        if self._state is _State.UP:
-            self.line.stop_uplink()
-            self.line.tell(self.goodbye())
-        self._idle.clear()
-        self.disconnected()
-        self._finish(None)
-
     def fail(self, error: ProviderError) -> None:
         """The provider reported an error. If it then hangs up, this decides whether to redial."""
         if self._state is _State.DIALLING and self._handshake is not None and not self._handshake.done():

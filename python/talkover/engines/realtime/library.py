@@ -64,7 +64,7 @@ class RealtimeCall:
         )
 
     async def run(self, source: AsyncIterable[Chunk]) -> None:
-        await self.scope.run(lambda: self._converse(source), self.conversation.abort)
+        await self.scope.run(lambda: self._converse(source), self._goodbye)
 
     # The input
 
@@ -211,6 +211,10 @@ class RealtimeCall:
         chunk.input_id, destination = known
         destination(chunk)
         self._changed.set()
+
+    async def _goodbye(self) -> None:
+        if self.conversation.is_up:
+            await self.conversation.aclose()
 
     async def _converse(self, source: AsyncIterable[Chunk]) -> None:
         starting = self.scope.spawn(self.conversation.start())

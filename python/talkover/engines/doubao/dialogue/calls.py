@@ -24,9 +24,9 @@ class Event(Enum):
     BOS = "a BOS"
     AUDIO = "audio"
     EOS = "an EOS"
-    REPLY = auto()
-    REPLY_ENDED = auto()
-    LOST = auto()
+    REPLY = "a reply"
+    REPLY_ENDED = "the end of a reply"
+    LOST = "the loss of the provider"
 
 
 S, E = State, Event
