@@ -121,10 +121,9 @@ async def test_s47_output_waits_for_the_eos_even_after_asr_ended(begin):
     await session.until(lambda: any(event["type"] == "TTSEnded" for event in session.sent))
     await asyncio.sleep(0.05)
     assert not call.unread()
-    session.automatic = False
     call.send(eos())
     chunks = await call.finish()
-    assert (heard(chunks[:2]), said(chunks), samples_at(chunks, 3000)) == (["Early."], "Hi there.", 7200)
+    assert (heard(chunks), said(chunks), samples_at(chunks, 3000)) == (["Early."], "Hi there.", 7200)
 
 
 async def test_s49_too_much_held_speech_discards_the_turn_and_not_the_call(begin, monkeypatch):

@@ -79,13 +79,13 @@ class DialogueConversation(RealtimeConversation):
         """ASREnded names no turn, so the next turn's audio waits for that of an abandoned one."""
         self._saying, self._deaf = None, True
         if self.is_up:
-            self.end_utterance()
-            if self._recognising:
+            if self._replying and self.brief.turns:
+                self._tell(wire.INTERRUPT)
+            if self._recognising or self._capturing:
+                self.end_utterance()
                 self._stale += 1
                 self.line.pause_uplink()
                 self._stale_alarm.set(_STALE_S, self._end_stale)
-            elif self._replying and self.brief.turns:
-                self._tell(wire.INTERRUPT)
         self._capturing = self._recognising = self._replying = False
         self._utterances.fail_all(INTERRUPTED)
         super().interrupt()
@@ -144,7 +144,7 @@ class DialogueConversation(RealtimeConversation):
                 self._utterances.begin()
         elif event == wire.ASR_RESPONSE:
             self._utterances.guess(wire.hypothesis(body))
-        else:
+        elif self._recognising or "" in self._utterances or not self.brief.turns:
             self._recognising = self._deaf = False
             self._replying = bool(self._utterances.end())
 
