@@ -6,6 +6,7 @@ waits for the session that the `listen` opens.
 
 import asyncio
 import logging
+import math
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -62,8 +63,9 @@ class XiaozhiCall(FrontCall):
         self._inbox: asyncio.Queue[bytes | Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._timer = Alarm(line)
         self._detected: str | None = None
-        self._hands_free = False
-        """It is listening in auto mode."""
+        self._aborted_at = -math.inf
+        self._listening: str | None = None
+        """Its mode, from `start` to `stop`."""
         self._turn: bytes | None = None
         """The device's latest, while it is open."""
         self._active_at = time.monotonic()
@@ -114,9 +116,14 @@ class XiaozhiCall(FrontCall):
             case {"type": "listen", "state": "detect", "text": str(words)}:
                 await self._type()
                 self._detected = words
-                self._later(WAKE_S, self._type)
-            case {"type": "abort"}:
+                # A desktop client aborts before it types, and answers our `tts stop` with a `start`.
+                if time.monotonic() - self._aborted_at < WAKE_S:
+                    await self._type()
+                else:
+                    self._later(WAKE_S, self._type)
+            case {"type": "abort"} as message:
                 self._detected = None
+                self._aborted_at = -math.inf if "reason" in message else time.monotonic()
                 if self.session is not None:
                     self.session.interrupt()
                 self._screen.stop_speaking()
@@ -130,10 +137,12 @@ class XiaozhiCall(FrontCall):
             return self._screen.alert("bad message: the mode must be auto, manual or realtime")
         woken, self._detected = self._detected is not None, None
         self._active_at = time.monotonic()
-        self._hands_free = mode == "auto"
-        session = await self._session_for(str(mode))
+        stopped = self.session if self._listening is None else None
+        self._listening = str(mode)
+        session = await self._session_for(self._listening)
         if isinstance(session, DuplexSession):
-            self.line.open_mic()
+            if session is stopped:
+                self.line.open_mic_on_speech()  # which also wakes an engine that went to rest
         elif mode == "manual":
             session.take(self._new_turn(), Event.AUDIO)
         elif woken and (greeting := self.host.settings.greeting):
@@ -143,7 +152,7 @@ class XiaozhiCall(FrontCall):
         return None
 
     def _on_stop(self) -> None:
-        self._hands_free = False
+        self._listening = None
         if isinstance(self.session, DuplexSession):
             self.line.close_mic()  # The wake word's burst may be the next audio.
         elif self.session is not None and self._turn is not None:
@@ -188,7 +197,7 @@ class XiaozhiCall(FrontCall):
 
     async def _listen_again(self) -> None:
         """A device that got no reply is still listening, and will not say so again."""
-        if self._hands_free and self._turn is None and isinstance(self.session, TurnSession):
+        if self._listening == "auto" and self._turn is None and isinstance(self.session, TurnSession):
             self.session.take(self._new_turn(), Event.START)
 
     def _new_turn(self) -> bytes:
