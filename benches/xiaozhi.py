@@ -71,7 +71,7 @@ async def measure(front: str) -> None:
             sys.executable, "-m", "talkover", *flags, env=env | {"DUPLEX_API_KEY": KEY}, stdout=PIPE
         )
         stack.push_async_callback(server.wait)
-        stack.callback(server.kill)
+        stack.callback(server.terminate)
         assert server.stdout is not None
         url = re.findall(r"http://[\d.:]+", (await server.stdout.readuntil(b"/docs")).decode())[0]
         http = httpx.AsyncClient(base_url=url, headers={"Authorization": f"Bearer {KEY}"}, trust_env=False)

@@ -66,6 +66,7 @@ function open() {
   tell();
   showLock();
   if (!$("devices").open) $("devices").showModal();
+  $(credential() ? "devices-code" : "devices-key").focus();
   refresh();
 }
 
@@ -95,6 +96,7 @@ $("devices-admit").onsubmit = async (event) => {
 $("devices-show").onclick = open;
 $("devices-close").onclick = () => $("devices").close();
 $("devices-address").textContent = new URL("xiaozhi/ota/", location.href).href;
+$("devices-loopback").hidden = !/^(localhost|127\..*|\[::1\])$/.test(location.hostname);
 
 addEventListener("hashchange", takeGrant);
 setInterval(refresh, REFRESH_MS);

@@ -59,6 +59,10 @@ const WORDS = {
     "Give the device this OTA address, restart it, and enter the code that it shows.",
     "把设备的 OTA 地址设为下面的地址，重启后输入它显示的验证码。",
   ],
+  loopback: [
+    "Put this computer’s network address in it, and serve with --host 0.0.0.0.",
+    "请把其中的主机换成本机的局域网地址，并用 --host 0.0.0.0 启动。",
+  ],
   code: ["Activation code", "验证码"],
   admit: ["Admit", "添加"],
   wrongCode: ["No device is waiting with that code.", "没有设备在使用这个验证码。"],
