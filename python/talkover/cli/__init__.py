@@ -12,6 +12,9 @@ COMMANDS = {
     "token": "Make a character and print its token.",
     "devices": "List, admit and revoke xiaozhi devices.",
     "talk": "Make a call from a file or the microphone.",
+    "transcribe": "Print what is said in an audio file.",
+    "say": "Turn text into speech.",
+    "translate": "Translate the speech in an audio file.",
     "simulate": "Stand in for a speech provider, offline.",
     "bench": "Load a gateway with simulated devices and time it.",
 }

@@ -57,6 +57,8 @@ class Exchange:
     async def patiently(self, waiting: Awaitable[object]) -> None:
         """Wait for as long as frames keep coming. A whole time-out without one fails the call."""
 
+        timer: asyncio.TimerHandle
+
         def check(frames: int) -> None:
             nonlocal timer
             if frames != self._frames:
