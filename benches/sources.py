@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import uvloop
+
 from benches.budgets import Sheet, figure
 from talkover.bench import Command, Gateway, Result, Scenario, Server, find_capacity, measure
 from talkover.bench.scenario import MAX_CALLS
@@ -115,6 +117,11 @@ class Sources:
     def _make(self, name: str) -> Result:
         if name == "micro":
             return _micro()
+        if name.startswith("client_"):
+            from benches.clients import cost  # which imports this module
+
+            _, who, service, calls = name.split("_")
+            return uvloop.run(cost(who, service, int(calls)))
         if name.startswith("capacity_"):
             return self._capacity(name, name.removeprefix("capacity_"))
         return _run(name, **self._sheet.runs[name])

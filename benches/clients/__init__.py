@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +36,13 @@ def simulator(service: str, **options: Any) -> Simulator[Any]:
     return kinds.get(service, testing.OpenAISimulator)(lambda session: turn, **options)
 
 
-async def run(service: str, url: str, calls: int) -> dict[str, float]:
-    """Make `calls` standard calls at once, in the client's own process and environment.
+async def run(service: str, url: str, calls: int, ours: bool = False) -> dict[str, float]:
+    """Make `calls` standard calls at once, in the client's own process and environment, or with our adapter.
 
     Returns their `cpu_seconds` and `audio_seconds`, or raises if one had a wrong result.
     """
-    driver = HERE / f"{DRIVERS[service]}.py"
-    python = await asyncio.to_thread(peer_python, driver.with_suffix(".txt"))
+    driver = HERE / f"{'ours' if ours else DRIVERS[service]}.py"
+    python = sys.executable if ours else await asyncio.to_thread(peer_python, driver.with_suffix(".txt"))
     process = await asyncio.create_subprocess_exec(
         python, driver, service, url, str(calls), stdout=asyncio.subprocess.PIPE
     )
@@ -50,3 +51,10 @@ async def run(service: str, url: str, calls: int) -> dict[str, float]:
         raise TalkoverError(f"{driver.name} failed on {service}")
     figures: dict[str, float] = json.loads(output)
     return figures
+
+
+async def cost(who: str, service: str, calls: int) -> dict[str, float]:
+    """The CPU that `ours` or the `peer` spends on the standard calls."""
+    async with simulator(service, record=False) as sim:
+        figures = await run(service, sim.url, calls, ours=who == "ours")
+    return figures | {"cpu_ms_per_audio_second": 1000 * figures["cpu_seconds"] / figures["audio_seconds"]}

@@ -10,10 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import standard
-from standard import expect
-
-VOICES = {"tts": "zh_female_vv_uranus_bigtts", "icl": "S_standard"}
-TTS_RATE = 24_000
+from standard import TTS_RATE, VOICES, expect
 
 
 def prepare(folder: Path, service: str, url: str) -> standard.Call:

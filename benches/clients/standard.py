@@ -21,6 +21,8 @@ TEXT = [
     "Please have your tickets ready before you go down.",
 ]
 TEXT_SECONDS = 6
+VOICES = {"tts": "zh_female_vv_uranus_bigtts", "icl": "S_standard"}
+TTS_RATE = 24_000
 TIMEOUT = 60  # s for all the calls of a run
 
 Call = Callable[[], Awaitable[float]]
