@@ -92,7 +92,10 @@ def _proxy_for(host: str) -> SplitResult | None:
 
 async def _connect(host: str, port: int) -> socket.socket:
     loop = asyncio.get_running_loop()
-    addresses = list(await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    try:  # an address needs no look-up, and so no thread
+        addresses = list(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST))
+    except socket.gaierror:
+        addresses = list(await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     while True:
         family, kind, protocol, _, address = addresses.pop(0)
         connection = socket.socket(family, kind, protocol)

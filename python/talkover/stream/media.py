@@ -133,14 +133,17 @@ class AudioReader:
 
     def __init__(self) -> None:
         self._decoder: AudioDecoder | None = None
+        self._mime: str | None = None
 
     async def feed(self, chunk: Chunk) -> bytes:
         """The whole samples that `chunk` completes. An EOS brings out what is held."""
         if not (chunk.part and isinstance(chunk.part, bytes)):
             return self._flush() if chunk.eos else b""
         tail = b""
-        if self._decoder is None or self._decoder.type != audio_type(chunk.mime):
-            tail, self._decoder = self._flush(), AudioDecoder(chunk.mime)
+        if self._decoder is None or (
+            chunk.mime != self._mime and self._decoder.type != audio_type(chunk.mime)
+        ):
+            tail, self._decoder, self._mime = self._flush(), AudioDecoder(chunk.mime), chunk.mime
         return tail + await self._decoder.feed(chunk.part, last=chunk.eos)
 
     def _flush(self) -> bytes:

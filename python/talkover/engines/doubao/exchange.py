@@ -28,7 +28,9 @@ class Exchange:
         self._closed: asyncio.Future[None] = self._loop.create_future()
         self._answer: asyncio.Future[None] = self._loop.create_future()
         self._expected: int | None = None
-        self._frames = 0
+        self._waiting = False
+        self._active_at = 0.0
+        self._timer: asyncio.TimerHandle | None = None
 
     async def open(
         self, client: Doubao, service: Service, resource_id: str, dialect: Dialect, suffix: str = ""
@@ -43,7 +45,11 @@ class Exchange:
         async def live() -> None:
             self.line = Scope()
             self._link = Link(self.line, self._received, self._lost)
-            await self.line.run(connect)
+            try:
+                await self.line.run(connect)
+            finally:
+                if self._timer:
+                    self._timer.cancel()
 
         self._life = self._tasks.create_task(live())
         await self.patiently(self._answer)
@@ -56,22 +62,12 @@ class Exchange:
 
     async def patiently(self, waiting: Awaitable[object]) -> None:
         """Wait for as long as frames keep coming. A whole time-out without one fails the call."""
-
-        timer: asyncio.TimerHandle
-
-        def check(frames: int) -> None:
-            nonlocal timer
-            if frames != self._frames:
-                timer = self._loop.call_later(self._timeout_s, check, self._frames)
-            else:
-                message = f"Doubao did not answer within {self._timeout_s:g} s"
-                self.line.crash(ProviderError(message, log_id=self._link.log_id, retryable=True))
-
-        timer = self._loop.call_later(self._timeout_s, check, self._frames)
+        self._waiting, self._active_at = True, self._loop.time()
+        self._timer = self._timer or self._loop.call_later(self._timeout_s, self._check)
         try:
             await waiting
         finally:
-            timer.cancel()
+            self._waiting = False
 
     def close(self) -> None:
         if not self._closed.done():
@@ -79,10 +75,22 @@ class Exchange:
             self._link.close()
 
     async def closed(self) -> None:
-        await self.patiently(self._life)
+        if not self._life.done():
+            await self.patiently(self._life)
+
+    def _check(self) -> None:
+        """One timer serves every wait, as setting one for each packet costs more than sending it."""
+        left = self._active_at + self._timeout_s - self._loop.time()
+        if not self._waiting:
+            self._timer = None
+        elif left > 0:
+            self._timer = self._loop.call_later(left, self._check)
+        else:
+            message = f"Doubao did not answer within {self._timeout_s:g} s"
+            self.line.crash(ProviderError(message, log_id=self._link.log_id, retryable=True))
 
     def _received(self, _: int, message: bytes) -> None:
-        self._frames += 1
+        self._active_at = self._loop.time()
         frame = envelope.read(message, self._link.log_id)
         if error := frame.error(self._link.log_id):
             self._link.close()
