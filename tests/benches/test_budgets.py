@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from benches import budgets
 from benches.__main__ import main
+from benches.clients import DRIVERS
 from talkover.bench import Scenario
 
 
@@ -80,7 +81,12 @@ def test_every_budget_names_a_source_and_every_run_is_a_scenario(quick):
         for path in (each.of, each.minus, each.over)
     )
     used = {path.split(".")[0] for path in paths if path}
-    assert used <= {*sheet.runs, "micro", *(f"capacity_{name}" for name in [*sheet.capacity, "talkover"])}
+    clients = {f"client_{who}_{name}_{n}" for who in ("ours", "peer") for name in DRIVERS for n in (1, 200)}
+    assert used - clients <= {
+        *sheet.runs,
+        "micro",
+        *(f"capacity_{name}" for name in [*sheet.capacity, "talkover"]),
+    }
     assert not (quick and any("pipecat" in name for name in used))
     for run in sheet.runs.values():
         Scenario(
