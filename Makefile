@@ -3,10 +3,12 @@ BIN := .venv/bin
 # cmake, which builds libopus, comes from the environment.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+# A profiler needs the symbols that a wheel leaves out.
+export MATURIN_STRIP := false
 
 SOURCES := pyproject.toml Cargo.toml $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench dist-check
 
 run: .venv/run
 	$(BIN)/talkover serve $(ARGS)
@@ -25,6 +27,9 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m benches $(ARGS)
+
+dist-check:
+	PYTHON=$(PYTHON) .ci/dist-check $(ARGS)
 
 $(BIN)/cmake:
 	$(PYTHON) -m venv .venv
