@@ -30,6 +30,6 @@ async def _tokens(count: int, config: Path | None, traits: dict[str, str | None]
     from talkover.server.store import Store
 
     settings = load_settings(config)
-    keys = Keys.load(settings)
     async with aclosing(await Store.open(settings)) as store:
+        keys = await Keys.shared(settings, store, ["signing_secret"])
         return [keys.issue(npcid) for npcid in await store.characters.create_many(count, **traits)]

@@ -1,22 +1,30 @@
 """The API key, and the tokens that let a device speak as one character."""
 
 import hmac
+import logging
 import os
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Self
 
 import jwt
-from pydantic import SecretStr
 
 from talkover.errors import ConfigError, InputError
 from talkover.server.config import MIN_SECRET_LENGTH, Settings
+from talkover.server.store import Store
+
+logger = logging.getLogger(__name__)
 
 _ALGORITHM = "HS256"
+
+# The vendor's keys have 32 characters, and a client may have room for no more.
+SECRETS = {"api_key": ("api-key", 32), "signing_secret": ("signing-secret", 64)}
+"""For each setting, the file in `data_dir` and the length of the secret that is made if it is unset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +39,26 @@ class Keys:
     def load(cls, settings: Settings) -> Self:
         """Take each secret from the settings, or else from `data_dir`, where it is made on first use."""
         return cls(
-            # The vendor's keys have 32 characters, and a client may have room for no more.
-            _secret(settings.api_key, settings.data_dir / "api-key", 32),
-            _secret(settings.signing_secret, settings.data_dir / "signing-secret", 64),
-            settings.token_lifetime_s,
+            _secret(settings, "api_key"), _secret(settings, "signing_secret"), settings.token_lifetime_s
         )
+
+    @classmethod
+    async def shared(cls, settings: Settings, store: Store, names: Iterable[str] = SECRETS) -> Self:
+        """As `load`, but with a `database_url` the secrets in `names` are those of all its nodes.
+
+        The first node's generated ones win. Raises `ConfigError` if others set one and this node does not.
+        """
+        for name in names if settings.database_url else ():
+            if getattr(settings, name) is not None:
+                if await store.secrets.retire(name):
+                    logger.warning("%s is set here: set it on every node, and restart those that run", name)
+                continue
+            own = _secret(settings, name)
+            if (agreed := await store.secrets.agree(name, own)) is None:
+                raise ConfigError(must_set(name))
+            if agreed != own:
+                _publish(settings.data_dir / SECRETS[name][0], agreed, os.replace)
+        return cls.load(settings)
 
     def is_api_key(self, candidate: str) -> bool:
         """Compare in constant time."""
@@ -70,25 +93,45 @@ class Keys:
             return None
 
 
-def _secret(configured: SecretStr | None, path: Path, length: int) -> str:
-    if configured is not None:
-        return configured.get_secret_value()
-    try:
-        if not path.exists():
-            _publish(path, secrets.token_hex(length // 2))
+def must_set(name: str) -> str:
+    return f"other nodes on this database set {name}: give TALKOVER_{name.upper()} the same value here"
+
+
+def read_secret(path: Path) -> str:
+    """Raises `ConfigError`."""
+    with _keeping(path):
         secret = path.read_text("utf-8-sig").strip()
-    except (OSError, UnicodeError) as error:
-        raise ConfigError(f"cannot keep a secret in {path}; check data_dir: {error}") from None
     if len(secret) < MIN_SECRET_LENGTH:
         raise ConfigError(f"{path} holds under {MIN_SECRET_LENGTH} characters; delete it to get a new one")
     return secret
 
 
-def _publish(path: Path, secret: str) -> None:
-    """Link a finished file into place: of two processes one wins, and neither reads half a secret."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with NamedTemporaryFile("w", dir=path.parent) as draft:  # Made with mode 0600.
-        print(secret, file=draft, flush=True)
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):
-            os.link(draft.name, path)
+def _secret(settings: Settings, name: str) -> str:
+    if (configured := getattr(settings, name)) is not None:
+        return str(configured.get_secret_value())
+    file, length = SECRETS[name]
+    if not os.path.exists(path := settings.data_dir / file):
+        _publish(path, secrets.token_hex(length // 2), os.link)
+    return read_secret(path)
+
+
+def _publish(path: Path, secret: str, place: Callable[[Path, Path], None]) -> None:
+    """Put a finished file in place, so that nobody reads half a secret. Of two that link, the first wins."""
+    with _keeping(path):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.touch(mode=0o600)
+            with draft.open("w") as file:
+                print(secret, file=file, flush=True)
+                os.fsync(file.fileno())
+            with suppress(FileExistsError):
+                place(draft, path)
+
+
+@contextmanager
+def _keeping(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"cannot keep a secret in {path}; check data_dir: {error}") from None

@@ -17,7 +17,9 @@ from talkover.server.auth import Keys
 from talkover.server.config import Settings
 from talkover.server.desk import TaskDesk
 from talkover.server.engines import Engines
+from talkover.server.neighbours import Neighbours
 from talkover.server.store import Store, StoreError
+from talkover.server.store.news import Item
 from talkover.session import Caller
 from talkover.stream.line import Line, Switchboard
 
@@ -61,6 +63,7 @@ class Calls:
         self._desk = desk
         self._all: set[FrontCall] = set()
         self._by_character: dict[str, set[FrontCall]] = {}
+        self._neighbours = Neighbours(store.news, self._by_character, self._on_news)
         self._none_left = asyncio.Event()
         self._capacity = call_capacity(settings)
         self.live = 0
@@ -92,6 +95,7 @@ class Calls:
         self.live += 1
         # Listed first, so that a deletion during the load below still ends the call.
         self._by_character.setdefault(npcid, set()).add(call)
+        self._neighbours.follow()
         try:
             if (record := await self._store.load_call(npcid)) is None:
                 raise InputError("unknown character")
@@ -139,10 +143,10 @@ class Calls:
         if not self._all:
             self._none_left.set()
 
-    def on_image(self, npcid: str, jpeg: bytes) -> None:
+    def on_image(self, npcid: str, jpeg: bytes, age_s: float = 0) -> None:
         for call in self._by_character.get(npcid, ()):
             if call.session is not None:
-                call.session.see(jpeg, UPLOAD_LIFETIME_S)
+                call.session.see(jpeg, UPLOAD_LIFETIME_S, age_s)
 
     def on_push(self, npcid: str) -> None:
         self._desk.on_push(npcid)
@@ -152,6 +156,15 @@ class Calls:
         for call in self._by_character.get(npcid, ()):
             call.end("unknown character")
 
+    async def _on_news(self, item: Item) -> None:
+        if item.kind == "deleted":
+            self.on_deleted(item.subject)
+            return
+        calls = self._by_character.get(item.subject, ())
+        wanted = any(call.session is None or call.session.sees for call in calls)
+        if wanted and (upload := await self._store.images.newest(item.subject)):
+            self.on_image(item.subject, upload.jpeg, upload.age_s)
+
     async def aclose(self) -> None:
         """End every call, and wait until their history is in the store's hands."""
         for call in self._all:
@@ -160,3 +173,4 @@ class Calls:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSE_S):
                     await self._none_left.wait()
+        await self._neighbours.aclose()

@@ -11,8 +11,8 @@ from talkover.server.store import Store
 @asynccontextmanager
 async def temporary_token(settings: Settings) -> AsyncIterator[str]:
     """The token of a new character, which is deleted with its history on the way out."""
-    keys = Keys.load(settings)
     async with aclosing(await Store.open(settings)) as store:
+        keys = await Keys.shared(settings, store, ["signing_secret"])
         npcid = await store.characters.create()
         try:
             yield keys.issue(npcid)

@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin
 
@@ -14,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     HttpUrl,
+    IPvAnyNetwork,
     PrivateAttr,
     SecretStr,
     ValidationError,
@@ -55,6 +57,7 @@ class Settings(BaseModel):
     port: _Port = 8000
     tcp_port: _Port = 8007
     public_url: str | None = None
+    trusted_proxies: tuple[IPvAnyNetwork, ...] = (ip_network("127.0.0.1"), ip_network("::1"))
     engine: EngineName = "local"
     engine_url: str | None = Field(default=None, repr=False)
     data_dir: Path = Field(default_factory=lambda: user_data_path("talkover"))

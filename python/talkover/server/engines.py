@@ -10,6 +10,16 @@ from talkover.server.config import Settings
 from talkover.session.liaison import LIAISONS
 
 
+def build_engine(
+    settings: Settings, name: str, mode: InteractionMode | None, given: Engine | None = None
+) -> Engine:
+    """Not yet started. Raises `ConfigError` if it cannot serve in `mode`."""
+    engine = given or ENGINES[name].build(settings.engine_config(name))
+    engine.answers = mode != "speech-shell"
+    LIAISONS[mode].check(engine)
+    return engine
+
+
 class Engines:
     def __init__(self, settings: Settings, given: dict[str, Engine], mode: InteractionMode | None) -> None:
         self._settings = settings
@@ -38,10 +48,8 @@ class Engines:
         try:
             if name not in ENGINES:
                 raise ConfigError(f"there is no engine named {name!r}")
-            engine = self._given.get(name) or ENGINES[name].build(self._settings.engine_config(name))
-            engine.answers = self._mode != "speech-shell"
+            engine = build_engine(self._settings, name, self._mode, self._given.get(name))
             try:
-                LIAISONS[self._mode].check(engine)
                 await engine.start()
             except BaseException:
                 await engine.aclose()

@@ -108,9 +108,9 @@ class Gateway:
             self.port, self.tcp_port = http.getsockname()[1], tcp.getsockname()[1]
             if self.port == self.tcp_port:
                 raise ConfigError(f"port and tcp_port must differ; both are {self.port}")
-            self.keys = Keys.load(settings)
             self.store = await Store.open(settings)
             stack.push_async_callback(self.store.aclose)
+            self.keys = await Keys.shared(settings, self.store)
             tools = await open_tools(settings, self._tools, stack)
             agent = choose_agent(settings, self._agent, stack)
             self.desk = TaskDesk(make_plan(settings, agent), agent, self.store.tasks)
@@ -156,6 +156,7 @@ class Gateway:
             log_level="warning",
             access_log=False,
             server_header=False,
+            forwarded_allow_ips=[str(network) for network in self.settings.trusted_proxies],
             timeout_graceful_shutdown=2,
         )
         # `Server.serve` would take over the signals, and wake ten times a second on an idle gateway.

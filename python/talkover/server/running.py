@@ -33,10 +33,14 @@ def serve(
         agent = flags.pop("agent")
     settings = load_settings(Path(config) if config else None, **flags)
     logs.configure(settings.log_level, settings.log_format)
+    raise_descriptor_limit()
+    uvloop.run(_run_until_signalled(Gateway(settings, agent=agent, tools=tools)))
+
+
+def raise_descriptor_limit() -> None:
     # A call takes two descriptors, and the usual soft limit is 1024. macOS refuses the hard one.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    uvloop.run(_run_until_signalled(Gateway(settings, agent=agent, tools=tools)))
 
 
 async def _run_until_signalled(gateway: Gateway) -> None:

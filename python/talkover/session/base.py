@@ -52,7 +52,8 @@ class Session(ABC):
         self._speech_at: float | None = None
         self._asked_at: float | None = None
         self.liaison: Liaison | None = None
-        self._image: tuple[bytes, float] | None = None
+        self._image: tuple[bytes, float, float] | None = None
+        """A JPEG, when it stops counting, and when it came."""
         if caller.image is not None:
             self.see(*caller.image)
         brief = Brief(
@@ -210,10 +211,15 @@ class Session(ABC):
         self.toolkit.set_device_tools(tools)
         self.conversation.tools_changed()
 
-    def see(self, jpeg: bytes, lifetime_s: float) -> None:
-        """Keep a picture for the model, in place of any earlier one."""
-        if self.engine.sees_images or (self.liaison and self.liaison.has_agent):
-            self._image = (jpeg, time.monotonic() + lifetime_s)
+    @property
+    def sees(self) -> bool:
+        return self.engine.sees_images or bool(self.liaison and self.liaison.has_agent)
+
+    def see(self, jpeg: bytes, lifetime_s: float, age_s: float = 0) -> None:
+        """Keep a picture for the model, unless the one that it has is newer."""
+        taken_at = time.monotonic() - age_s
+        if self.sees and (self._image is None or taken_at >= self._image[2]):
+            self._image = (jpeg, taken_at + lifetime_s, taken_at)
 
     def record(self, message: Message) -> None:
         self._history.append(message)

@@ -9,6 +9,8 @@ from talkover.server.store.database import Database, StoreError
 from talkover.server.store.devices import Devices
 from talkover.server.store.history import History
 from talkover.server.store.images import Image, Images
+from talkover.server.store.news import News
+from talkover.server.store.secrets import Secrets
 from talkover.server.store.tasks import Tasks
 
 __all__ = ["CallRecord", "Character", "Image", "Store", "StoreError"]
@@ -19,10 +21,12 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.characters = Characters(database)
+        self.news = News(database)
+        self.secrets = Secrets(database)
+        self.characters = Characters(database, self.news)
         self.devices = Devices(database, self.characters)
         self.history = History(database)
-        self.images = Images(database)
+        self.images = Images(database, self.news)
         self.tasks = Tasks(database)
         self._calls = CallLoader(database, self.history)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from sqlalchemy import delete, insert, select, update
 
 from talkover.server.store.database import Database, StoreError
+from talkover.server.store.news import News
 from talkover.server.store.tables import characters
 
 _ORGANISATION = "talkov"
@@ -29,8 +30,9 @@ COLUMNS = [characters.c[field.name] for field in fields(Character)]
 class Characters:
     """Each write is committed before it returns. `traits` are the fields of `Character` after `npcid`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, news: News) -> None:
         self._database = database
+        self._news = news
 
     async def create(self, **traits: str | None) -> str:
         """Return the npcid of a new character."""
@@ -67,9 +69,10 @@ class Characters:
     async def delete(self, npcid: str) -> bool:
         """Remove a character with its history and images, and say whether it existed."""
         async with self._database.transaction() as connection:
-            return (
-                await connection.execute(delete(characters).where(characters.c.npcid == npcid))
-            ).rowcount > 0
+            if not (await connection.execute(delete(characters).where(characters.c.npcid == npcid))).rowcount:
+                return False
+            await self._news.add(connection, "deleted", npcid)
+        return True
 
     async def _find(self, purpose: str) -> str | None:
         async with self._database.transaction() as connection:

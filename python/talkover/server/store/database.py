@@ -4,7 +4,7 @@ import asyncio
 import fcntl
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,16 +45,19 @@ class Database:
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
-        url = _url(settings)
-        database = cls(url)
-        try:
+        database = cls(database_url(settings))
+        async with database._opening():
             await database._migrate()
-        # Drivers let their own errors through while connecting, such as for a wrong password.
-        except Exception as error:
-            await database.aclose()
-            place = url.set(query={}).render_as_string(hide_password=True)
-            raise ConfigError(f"cannot open {place}: {error}") from error
         return database
+
+    @classmethod
+    async def revision_at(cls, url: URL) -> str | None:
+        """The schema's revision, or None if there is no schema. Changes nothing. Raises `ConfigError`."""
+        async with aclosing(cls(url)) as database, database._opening():
+            if database._file and not database._file.exists():
+                return None
+            async with database.transaction() as connection:
+                return await connection.run_sync(_revision)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
@@ -73,6 +76,15 @@ class Database:
 
     async def aclose(self) -> None:
         await self._engine.dispose()
+
+    @asynccontextmanager
+    async def _opening(self) -> AsyncIterator[None]:
+        try:
+            yield
+        # Drivers let their own errors through while connecting, such as for a wrong password.
+        except Exception as error:
+            await self.aclose()
+            raise ConfigError(f"cannot open {shown(self._engine.url)}: {error}") from error
 
     async def _migrate(self) -> None:
         if self._file:
@@ -105,7 +117,12 @@ class Database:
             os.close(folder)
 
 
-def _url(settings: Settings) -> URL:
+def shown(url: URL) -> str:
+    """Without its password, which the query may hold too."""
+    return url.set(query={}, drivername=url.get_backend_name()).render_as_string(hide_password=True)
+
+
+def database_url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create(_DRIVERS["sqlite"], database=str(settings.data_dir / "talkover.db"))
     try:

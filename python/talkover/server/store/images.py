@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, delete, func, insert, literal, select
 
 from talkover.server.store.database import Database, StoreError
+from talkover.server.store.news import News
 from talkover.server.store.tables import characters, images
 
 logger = logging.getLogger(__name__)
@@ -37,8 +38,9 @@ def _us_ago(seconds: float) -> int:
 class Images:
     """The latest pictures of every character."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, news: News) -> None:
         self._database = database
+        self._news = news
         self._purger: asyncio.Task[None] | None = None
         self._purge_until = 0.0
 
@@ -63,6 +65,7 @@ class Images:
             if await connection.scalar(added.returning(images.c.id)) is None:
                 return None
             await connection.execute(delete(images).where(owned, images.c.id.not_in(kept)))
+            await self._news.add(connection, "image", npcid)
         self._purge_later()
         return name
 

@@ -15,7 +15,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
 
 
@@ -108,4 +108,19 @@ devices = Table(
     Column("character_id", _Id, ForeignKey(characters.c.id, ondelete="CASCADE")),
     Index("devices_by_character", "character_id"),
     Index("devices_by_expiry", "expires_s"),
+)
+
+news = Table(
+    "news",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("at_us", BigInteger, nullable=False),
+    Column("node", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Index("news_by_age", "at_us"),
+)
+
+shared_secrets = Table(
+    "shared_secrets", metadata, Column("name", Text, primary_key=True), Column("value", Text)
 )
