@@ -15,6 +15,7 @@ COMMANDS = {
     "transcribe": "Print what is said in an audio file.",
     "say": "Turn text into speech.",
     "translate": "Translate the speech in an audio file.",
+    "doctor": "Check the settings, ports, models, database and credentials.",
     "simulate": "Stand in for a speech provider, offline.",
     "bench": "Load a gateway with simulated devices and time it.",
 }

@@ -173,6 +173,14 @@ class Engine(ABC):
     async def start(self) -> None:  # noqa: B027
         """Load and check what calls need, or raise `ConfigError`."""
 
+    async def survey(self) -> dict[str, bool]:
+        """Raise `ConfigError` for what `start` would lack, but download, load and dial nothing.
+
+        Gives each model that it needs, and whether that is on disk. Follow it with `aclose`.
+        """
+        await self.start()
+        return {}
+
     @abstractmethod
     def open(self, line: Line, brief: Brief, listener: Listener) -> Conversation:
         """Join a call: link `line` to a provider, or tap its microphone with `line.tap`."""

@@ -62,3 +62,15 @@ class DoubaoCascade(LocalEngine):
             return super().load_recognizer(language)
         self.config.check("asr")
         return StreamingAsr(self.config, self.config.asr)
+
+    def _survey_voice(self) -> dict[str, bool]:
+        if self.config.voice == "local":
+            return super()._survey_voice()
+        self.load_voice()
+        return {}
+
+    def _survey_recognizer(self) -> dict[str, bool]:
+        if self.config.recognizer == "local":
+            return super()._survey_recognizer()
+        self.load_recognizer()
+        return {}

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, aclosing
 from importlib.util import find_spec
+from pathlib import Path
 
 from talkover.engines.base import Brief, Conversation, Engine, Listener
 from talkover.engines.cascade import Cascade, ChatModel, Detector, Stages
@@ -23,6 +24,11 @@ OPENMP_SPINS = "3000"
 and over ten times slower on busy ones."""
 BUNDLED_HISTORY_CHARS = 1200
 """About six short rounds. Reading more afresh would delay the first word by over a second."""
+
+# Each stage, and the packages that it runs on.
+_VOICE = ("a local voice", "onnxruntime", "piper")
+_RECOGNIZER = ("local recognition", "ctranslate2", "gguf", "safetensors", "tokenizers")
+_MODEL = ("a language model without llm_url", "ctranslate2", "gguf", "safetensors", "xllamacpp")
 
 
 class LocalEngine(Engine):
@@ -69,6 +75,23 @@ class LocalEngine(Engine):
             raise
         self._cascade = Cascade(stages)
 
+    async def survey(self) -> dict[str, bool]:
+        models = self._survey_voice() | self._survey_recognizer()
+        if self.answers and self.config.llm_url:
+            self._model()
+        elif self.answers:
+            models |= _survey_converted(self.config.llm_model or BUNDLED_LLM, _MODEL)
+        return models
+
+    def _survey_voice(self) -> dict[str, bool]:
+        _prepare(*_VOICE)
+        from talkover.engines.local.piper import is_on_disk
+
+        return {name: is_on_disk(name) for name in self.config.voices}
+
+    def _survey_recognizer(self) -> dict[str, bool]:
+        return _survey_converted(self.config.asr_model, _RECOGNIZER)
+
     def open(self, line: Line, brief: Brief, listener: Listener) -> Conversation:
         return self.cascade.open(line, brief, listener)
 
@@ -90,7 +113,7 @@ class LocalEngine(Engine):
 
     def load_voice(self) -> Transformer:
         """The synthesis stage alone. It blocks, and `aclose` closes it."""
-        _prepare("a local voice", "onnxruntime", "piper")
+        _prepare(*_VOICE)
         from talkover.engines.local.piper import Piper
 
         voice = Piper(self.config.voices, threads=self._threads)
@@ -99,7 +122,7 @@ class LocalEngine(Engine):
 
     def load_recognizer(self, language: str | None = None) -> Transformer:
         """The recognition stage alone, in `language` unless the settings name one. As `load_voice`."""
-        _prepare("local recognition", "ctranslate2", "gguf", "safetensors", "tokenizers")
+        _prepare(*_RECOGNIZER)
         from talkover.engines.local.whisper import Whisper
 
         config = self.config
@@ -119,7 +142,7 @@ class LocalEngine(Engine):
             self._cleanup.push_async_callback(chat.aclose)
             return ChatModel(chat, config.instructions, sees=config.llm_sees)
 
-        _prepare("a language model without llm_url", "ctranslate2", "gguf", "safetensors", "xllamacpp")
+        _prepare(*_MODEL)
         from talkover.engines.local.llama import LlamaChat, LlamaServer
 
         server = LlamaServer(config.llm_model or BUNDLED_LLM, threads=self._threads)
@@ -136,6 +159,13 @@ def _prepare(purpose: str, *runtimes: str) -> None:
             f"{purpose} needs {', '.join(missing)}: "
             'run pip install ".[local]" in talkover\'s source folder, or choose another engine'
         )
+
+
+def _survey_converted(name: str, stage: tuple[str, ...]) -> dict[str, bool]:
+    _prepare(*stage)
+    from talkover.engines.local.store import folder_of
+
+    return {name: Path(name).expanduser().exists() or folder_of(name).is_dir()}
 
 
 async def _warm(model: ChatModel) -> None:

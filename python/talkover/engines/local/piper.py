@@ -17,7 +17,7 @@ from piper import PiperConfig, PiperVoice
 
 from talkover.engines.base import Brief
 from talkover.engines.cascade.language import language_code
-from talkover.engines.local.store import download, loading
+from talkover.engines.local.store import download, is_cached, loading
 from talkover.errors import ConfigError
 from talkover.stream.chunk import Chunk, pcm_mime
 from talkover.stream.routes import is_script, sort
@@ -101,14 +101,23 @@ def _language(voice: PiperVoice) -> str | None:
     return "zh" if code == "cmn" else code
 
 
+def is_on_disk(name: str) -> bool:
+    return Path(name).expanduser().is_file() or all(is_cached(REPO, file) for file in _files(name))
+
+
+def _files(name: str) -> tuple[str, str]:
+    """A voice's settings and its model, in `REPO`."""
+    if not (parts := _NAME.fullmatch(name)):
+        raise ConfigError(f"voice {name!r} is neither a file nor a Piper name like en_US-ljspeech-medium")
+    stem = f"{parts[2]}/{parts[1]}/{parts[3]}/{parts[4]}/{name}"
+    return f"{stem}.onnx.json", f"{stem}.onnx"
+
+
 def _load(name: str, threads: int) -> PiperVoice:
     if (path := Path(name).expanduser()).is_file():
         model, config = path, Path(f"{path}.json")
-    elif parts := _NAME.fullmatch(name):
-        stem = f"{parts[2]}/{parts[1]}/{parts[3]}/{parts[4]}/{name}"
-        config, model = download(REPO, f"{stem}.onnx.json"), download(REPO, f"{stem}.onnx")
     else:
-        raise ConfigError(f"voice {name!r} is neither a file nor a Piper name like en_US-ljspeech-medium")
+        config, model = (download(REPO, file) for file in _files(name))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry(

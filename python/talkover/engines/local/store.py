@@ -32,11 +32,20 @@ def download(repo: str, filename: str) -> Path:
         ) from error
 
 
-def converted(repo: str, convert: Callable[[Fetch, Path], None]) -> Path:
-    """The folder that `convert` fills from `repo`, made on first use. It appears whole or not at all."""
+def is_cached(repo: str, filename: str) -> bool:
+    return isinstance(try_to_load_from_cache(repo, filename), str)
+
+
+def folder_of(repo: str) -> Path:
+    """Where `converted` keeps a model."""
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo):
         raise ConfigError(f"{repo!r} is neither a path that exists nor a Hugging Face name like owner/model")
-    folder = user_cache_path("talkover") / "models" / repo.replace("/", "--")
+    return user_cache_path("talkover") / "models" / repo.replace("/", "--")
+
+
+def converted(repo: str, convert: Callable[[Fetch, Path], None]) -> Path:
+    """The folder that `convert` fills from `repo`, made on first use. It appears whole or not at all."""
+    folder = folder_of(repo)
     if not folder.is_dir():
         log.info("fetching %s and converting it into %s; this happens once", repo, folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
