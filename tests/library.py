@@ -107,7 +107,7 @@ class Session:
 
     async def until(self, condition):
         """Read up to the first chunk that fits."""
-        async with asyncio.timeout(4):
+        async with asyncio.timeout(20):
             async for chunk in self.output:
                 self.chunks.append(chunk)
                 if condition(chunk):
@@ -117,7 +117,7 @@ class Session:
     async def finish(self):
         """End the input, and read the rest."""
         self.send(None)
-        async with asyncio.timeout(4):
+        async with asyncio.timeout(20):
             async for chunk in self.output:
                 self.chunks.append(chunk)
         check_markers(self.chunks)

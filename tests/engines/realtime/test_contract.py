@@ -1,4 +1,4 @@
-"""S26, S50 and S51: one table of adapters, and the cases of media and stream lifecycle that they all share."""
+"""S26, S50 and S51: one table of adapters, and the cases of media and lifecycle that they all share."""
 
 import asyncio
 import io

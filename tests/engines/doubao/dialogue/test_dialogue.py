@@ -128,7 +128,7 @@ async def test_s47_output_waits_for_the_eos_even_after_asr_ended(begin):
 
 async def test_s49_too_much_held_speech_discards_the_turn_and_not_the_call(begin, monkeypatch):
     monkeypatch.setattr(gate, "MAX_HELD_S", 1)
-    call, session = await early_reply(begin, Reply("Long.", audio=level(1000, 1.01)))
+    call, _ = await early_reply(begin, Reply("Long.", audio=level(1000, 1.01)))
     error = await call.until(lambda chunk: True)
     assert (error.stream_id, error.label, error.eos, error.part) == ("a", "assistant", True, None)
     call.send(audio(), eos(), *utterance("b"))

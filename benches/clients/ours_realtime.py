@@ -1,0 +1,52 @@
+"""Drives talkover's speech-to-speech adapters through the standard call, fed as each one's peer is."""
+
+import os
+from collections.abc import AsyncIterator
+
+import standard
+from standard import expect
+
+from talkover import speech
+from talkover.speech import Chunk
+from talkover.stream import pcm_mime
+
+
+async def microphone() -> AsyncIterator[Chunk]:
+    mime = pcm_mime(16_000)
+    async for pcm in standard.paced(standard.SPEECH, 0.02):
+        yield Chunk("microphone", "user", part=pcm, mime=mime)
+
+
+async def recording() -> AsyncIterator[Chunk]:
+    """The peer for translation takes a file, and paces it itself. So does our adapter."""
+    yield Chunk("recording", "user", part=standard.SPEECH, mime=pcm_mime(16_000))
+
+
+def prepare(service: str, url: str) -> standard.Call:
+    os.environ.update(dict.fromkeys(("DOUBAO_API_KEY", "DUPLEX_API_KEY", "OPENAI_API_KEY"), "anything"))
+    client = speech.Doubao(base_url=url)
+    adapter = {
+        "ast": speech.Ast(client, speech.AstConfig(source_language="en", target_language="zh")),
+        "dialogue": speech.Dialogue(client),
+        "duplex": speech.Duplex(speech.DuplexConfig(endpoint=url)),
+        "openai": speech.OpenAIRealtime(speech.OpenAIRealtimeConfig(endpoint=url)),
+    }[service]
+
+    async def call() -> float:
+        heard, text, size = [], "", 0
+        async for chunk in adapter.transform(recording() if service == "ast" else microphone()):
+            if isinstance(chunk.part, bytes):
+                size += len(chunk.part)
+            elif chunk.label == "assistant":
+                text += chunk.part or ""
+            elif chunk.eos:
+                heard.append(chunk.part)
+        expect((heard, text), ([standard.HEARD], standard.ANSWER))
+        expect(int(size / 2 / adapter.rate), standard.ANSWER_SECONDS)
+        return standard.SPEECH_SECONDS + standard.ANSWER_SECONDS
+
+    return call
+
+
+if __name__ == "__main__":
+    standard.drive(prepare)
