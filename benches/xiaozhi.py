@@ -51,7 +51,7 @@ async def device_call(stack: AsyncExitStack, http: httpx.AsyncClient) -> list[by
 
     async def receive() -> None:
         async for event in call:
-            if isinstance(event, Audio) and any(event.pcm):
+            if isinstance(event, Audio) and max(memoryview(event.pcm).cast("h")) > 100:
                 heard.append(b"")
 
     for work in (send(), receive()):
