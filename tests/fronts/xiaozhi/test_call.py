@@ -231,6 +231,28 @@ async def test_a_providers_model_calls_a_tool_within_one_spell_of_speaking(serve
     assert (called, said(device), device.count("tts", "start")) == ([1], ["It is."], 1)
 
 
+@pytest.mark.parametrize("mode", ["auto", "manual", "realtime"])
+async def test_a_frontend_agents_result_follows_the_models_own_words(serve_duplex, dial, speech, mode):
+    go = asyncio.Event()
+
+    async def agent(task):
+        await go.wait()
+        return await task.tools.call("self_battery") and "Booked."
+
+    delegation = Reply(calls=[Call("realtime_delegation", {"input": "Book it"})], then="On it.")
+    gateway, _ = await serve_duplex(
+        Turn("Book it", delegation), agent=agent, interaction_mode="frontend-agent"
+    )
+    asked = []
+    device = await dial(gateway, tools={"self.battery": lambda: asked.append(1)})
+    await ask(device, mode, speech)
+    await stops(device)
+    go.set()
+    await stops(device, 2)
+    assert (said(device), asked, device.dropped, device.early_stops) == (["On it.", "Booked."], [1], 0, 0)
+    assert "thinking" in fields(device, "llm", "emotion")
+
+
 async def test_a_photo_reaches_the_agent(serve, dial):
     async def agent(task):
         return f"It has {len(task.newest_image())} bytes."

@@ -109,4 +109,5 @@ class Devices:
     async def _select(self, *conditions: ColumnElement[bool]) -> list[Device]:
         current = or_(devices.c.expires_s.is_(None), devices.c.expires_s > int(time.time()))
         async with self._database.transaction() as connection:
-            return [Device(*row) for row in await connection.execute(_DEVICES.where(current, *conditions))]
+            rows = await connection.execute(_DEVICES.where(current, *conditions))
+            return [Device(**row) for row in rows.mappings()]
