@@ -80,7 +80,8 @@ class RealtimeCall:
         """The BOS of a route or of its audio."""
 
     async def hear(self, chunk: Chunk, audio: bytes) -> None:
-        await self.ready()
+        if self.conversation.is_dialling:
+            await self.ready()
         if (chunk.stream_id, chunk.mime) != self._decoding or self._decoder is None:
             await self.flush()
             self._decoder, self._decoding = AudioDecoder(chunk.mime), (chunk.stream_id, chunk.mime)
@@ -148,11 +149,11 @@ class RealtimeCall:
         while not condition():
             self._changed.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_S):
+                async with asyncio.timeout(_LOOK_S if self.conversation.owes_reply else silence_s):
                     await self._changed.wait()
             if self._changed.is_set() or self.conversation.awaits_tools:
                 since = time.monotonic()
-            elif time.monotonic() - since > silence_s:
+            elif time.monotonic() - since >= silence_s - _LOOK_S:
                 return False
         return True
 
