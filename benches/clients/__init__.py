@@ -32,6 +32,8 @@ def simulator(service: str, **options: Any) -> Simulator[Any]:
     )
     if service == "dialogue":
         options.setdefault("quirks", testing.SpeechQuirks(compatible=True))
+    if service == "duplex":
+        return testing.DuplexSimulator(lambda session: turn, **options)
     kinds = {"asr": testing.AsrSimulator, "ast": testing.AstSimulator, "dialogue": testing.DialogueSimulator}
     return kinds.get(service, testing.OpenAISimulator)(lambda session: turn, **options)
 

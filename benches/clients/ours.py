@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
+import ours_realtime
 import standard
 from standard import expect
 
@@ -25,6 +26,8 @@ async def script() -> AsyncIterator[Chunk]:
 
 
 def prepare(service: str, url: str) -> standard.Call:
+    if service in ours_realtime.SERVICES:
+        return ours_realtime.prepare(service, url)
     os.environ["DOUBAO_API_KEY"] = "anything"
     client = Doubao(base_url=f"http://{urlsplit(url).netloc}")
     recognizer = StreamingAsr(client)

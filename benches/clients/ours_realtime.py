@@ -10,6 +10,8 @@ from talkover import speech
 from talkover.speech import Chunk
 from talkover.stream import pcm_mime
 
+SERVICES = ("ast", "dialogue", "duplex", "openai")
+
 
 async def microphone() -> AsyncIterator[Chunk]:
     mime = pcm_mime(16_000)
@@ -27,7 +29,7 @@ def prepare(service: str, url: str) -> standard.Call:
     client = speech.Doubao(base_url=url)
     adapter = {
         "ast": speech.Ast(client, speech.AstConfig(source_language="en", target_language="zh")),
-        "dialogue": speech.Dialogue(client),
+        "dialogue": speech.Dialogue(client, speech.DialogueConfig(packet_ms=100)),  # as its peer sends
         "duplex": speech.Duplex(speech.DuplexConfig(endpoint=url)),
         "openai": speech.OpenAIRealtime(speech.OpenAIRealtimeConfig(endpoint=url)),
     }[service]

@@ -1,5 +1,6 @@
 """Push-to-talk in the library: the markers of one turn, and its output held back until it is committed."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from talkover.engines.realtime.library import RealtimeCall
@@ -48,7 +49,7 @@ class Gate:
             self._held = self._publish = None
 
 
-class GatedCall(RealtimeCall):
+class GatedCall(RealtimeCall, ABC):
     """A route's BOS and then its audio's are one start, and its audio's EOS and then its own are one end."""
 
     turns = True
@@ -56,15 +57,15 @@ class GatedCall(RealtimeCall):
     _half_begun: str | None = None
     _half_ended: str | None = None
 
-    async def start_turn(self, chunk: Chunk) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    async def start_turn(self, chunk: Chunk) -> None: ...
 
-    async def end_turn(self, chunk: Chunk) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    async def end_turn(self, chunk: Chunk) -> None: ...
 
+    @abstractmethod
     def void_turn(self) -> None:
         """Discard the turn's output, and whatever is still to come of its input."""
-        raise NotImplementedError
 
     def open_gate(self, stream_id: str) -> None:
         if self.gate is not None:

@@ -17,6 +17,8 @@ class _Settings(BaseModel):
     speaking_style: str | None = None
     speech_rate: int = Field(default=0, ge=-50, le=100)
     end_smooth_window_ms: int | None = Field(default=None, ge=500, le=50_000)
+    packet_ms: Literal[20, 40, 60, 80, 100] = 20
+    """The vendor advises 20. Longer packets cost less CPU, and delay barge-in by their length."""
     paced: bool = True
     """Send audio no faster than real time, as the vendor asks."""
     response_timeout_ms: int = Field(default=10_000, gt=0)

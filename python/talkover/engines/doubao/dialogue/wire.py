@@ -37,6 +37,7 @@ def dialect(config: DialogueConfig, session_id: str) -> Dialect:
         reply_key="reply_id",
         question_key="question_id",
         rate=RATE,
+        packet_ms=config.packet_ms,
         paced=config.paced,
         fills=False,
         append=(envelope.audio_head(session_id), b""),

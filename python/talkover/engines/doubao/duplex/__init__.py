@@ -21,7 +21,7 @@ class Duplex(RealtimeAdapter):
     def __init__(
         self, config: DuplexConfig | None = None, *, tools: Tools | None = None, output: str | None = None
     ) -> None:
-        config = config or DuplexConfig()
+        config = config or DuplexConfig.model_validate({})
         super().__init__(wire.OUTPUT_RATE, config.response_timeout_ms, output, tools)
         self.instructions = config.instructions
         self._config = config

@@ -49,7 +49,11 @@ def dialect(config: OpenAIRealtimeConfig, turns: bool) -> Dialect:
 
 def session(config: OpenAIRealtimeConfig, brief: Brief, tools: Sequence[ToolSpec]) -> bytes:
     pcm = {"type": "audio/pcm", "rate": RATE}
-    detection = {"type": config.turn_detection, "create_response": brief.answers, "interrupt_response": True}
+    detection: dict[str, Any] = {
+        "type": config.turn_detection,
+        "create_response": brief.answers,
+        "interrupt_response": True,
+    }
     if config.silence_duration_ms and config.turn_detection == "server_vad":
         detection["silence_duration_ms"] = config.silence_duration_ms
     heard = {
