@@ -1,10 +1,7 @@
 """Load the local models, and run a cascade on them."""
 
-import asyncio
 import os
-import threading
 from collections.abc import AsyncGenerator, AsyncIterable
-from concurrent.futures import Future
 from contextlib import AsyncExitStack, aclosing
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +13,7 @@ from talkover.engines.openai.chat import Chat
 from talkover.errors import ConfigError, ProviderError
 from talkover.stream.chunk import Chunk, Transformer
 from talkover.stream.line import Line
+from talkover.stream.threads import detached
 
 MAX_THREADS = 4
 """Models this small gain little from more."""
@@ -55,19 +53,8 @@ class LocalEngine(Engine):
     async def start(self) -> None:
         if self._cascade:
             return
-        loaded: Future[tuple[Stages, ChatModel | None]] = Future()
-        loaded.set_running_or_notify_cancel()
-
-        def load() -> None:
-            try:
-                loaded.set_result(self._load())
-            except Exception as error:
-                loaded.set_exception(error)
-
-        # An executor's thread would be joined at exit, and Ctrl-C would then wait for a whole download.
-        threading.Thread(target=load, name="talkover-load", daemon=True).start()
         try:
-            stages, model = await asyncio.wrap_future(loaded)
+            stages, model = await detached(self._load)
             if self.config.llm_url is None and model is not None:
                 await _warm(model)
         except BaseException:
