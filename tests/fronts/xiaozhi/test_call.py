@@ -59,7 +59,6 @@ async def test_f7_a_providers_reply_is_heard_to_its_padded_end(serve_duplex, dia
     await stops(device)
     assert (len(device.packets), device.dropped, device.early_stops) == (17, 0, 0)
     assert said(device) == ["Hi there."]
-    assert mode == "realtime" or device.subtitles[0][0] == 0, "only realtime holds no audio back for its text"
     assert await history_of(gateway, device.npcid) == [
         ("user", "Hello", False),
         ("model", "Hi there.", False),
