@@ -4,6 +4,8 @@ import resource
 import pytest
 
 from talkover.client import Audio, connect, dial
+from talkover.engines.doubao.client import default_dials_per_minute
+from talkover.engines.doubao.duplex import DuplexConfig
 from talkover.errors import ProtocolError, ProviderError
 from talkover.server.calls import call_capacity
 from talkover.stream.endpoint import Endpoint
@@ -65,6 +67,16 @@ async def test_dials_past_the_limit_never_reach_the_provider(stack):
         await endpoint.connect()
     await asyncio.sleep(0.1)
     assert len(accepted) == 2
+
+
+async def test_only_the_vendors_own_host_has_a_dial_limit_by_default(serve_duplex, stack):
+    assert default_dials_per_minute(DuplexConfig().endpoint) == 60
+    gateway, sim = await serve_duplex(duplex={"dials_per_minute": 1})
+    assert default_dials_per_minute(sim.url) is None
+    token = await new_token(gateway)
+    await stack.enter_async_context(connect(gateway.tcp_url, token))
+    with pytest.raises(ProtocolError, match="1 dials a minute"):
+        await stack.enter_async_context(connect(gateway.tcp_url, token))
 
 
 async def test_a_drain_refuses_new_calls_and_waits_for_the_live_ones(serve_duplex, stack):

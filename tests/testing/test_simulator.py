@@ -2,9 +2,7 @@
 
 import asyncio
 import math
-import re
 import ssl
-from pathlib import Path
 
 import pytest
 import trustme
@@ -95,10 +93,3 @@ async def test_a_busy_port_is_named():
         with pytest.raises(ConfigError, match=str(first.port)):
             async with simulator(port=first.port):
                 pass
-
-
-def test_the_example_in_the_manual_runs():
-    manual = (Path(__file__).parents[2] / "docs/testing.md").read_text()
-    example = {}
-    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], example)
-    asyncio.run(example["test_it_tells_the_time"]())

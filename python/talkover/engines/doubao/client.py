@@ -4,9 +4,10 @@ import os
 import re
 from functools import lru_cache
 from typing import Literal
+from urllib.parse import urlsplit
 from uuid import uuid4
 
-from pydantic import BaseModel, ConfigDict, HttpUrl, field_validator
+from pydantic import BaseModel, ConfigDict, HttpUrl, PositiveInt, field_validator
 
 from talkover._core import Dialect
 from talkover.errors import ConfigError, ProviderError
@@ -27,7 +28,14 @@ _SERVICE_PATH = re.compile(r"/api/v[34]/.*")
 _DIALOGUE_APP_KEY = "PlgvMymc7f3tQnJ6"
 """No secret: the vendor publishes it, and it is the same for every account."""
 _endpoint = lru_cache(maxsize=32)(Endpoint)
-"""Each holds the trusted roots, which take milliseconds to read."""
+"""Each holds the trusted roots, which take milliseconds to read, and counts its dials."""
+_HOST = "openspeech.bytedance.com"
+_SESSIONS_PER_MINUTE = 60
+"""An account's default quota for either speech-to-speech service."""
+
+
+def default_dials_per_minute(url: str) -> int | None:
+    return _SESSIONS_PER_MINUTE if urlsplit(url).hostname == _HOST else None
 
 
 class Doubao(BaseModel):
@@ -35,11 +43,13 @@ class Doubao(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    base_url: str = "https://openspeech.bytedance.com"
+    base_url: str = f"https://{_HOST}"
     api_key_env: str = "DOUBAO_API_KEY"
     """Holds the API key, or with `app_id` the access token."""
     app_id: str | None = None
     """Only for an account of the old console."""
+    dials_per_minute: PositiveInt | None = None
+    """For each service."""
 
     @field_validator("base_url")
     @classmethod
@@ -53,7 +63,8 @@ class Doubao(BaseModel):
 
     def endpoint(self, service: Service, suffix: str = "") -> Endpoint:
         """`suffix` is the variant of ASR, such as `bigmodel_async`."""
-        return _endpoint(f"ws{self.url(service)[4:]}{suffix}")
+        default = default_dials_per_minute(self.base_url) if service == "dialogue" else None
+        return _endpoint(f"ws{self.url(service)[4:]}{suffix}", self.dials_per_minute or default)
 
     def headers(self, service: Service, resource_id: str) -> dict[str, str]:
         """For one connection. Raises `ConfigError` if the key is missing."""

@@ -1,6 +1,7 @@
 """Doubao Realtime Duplex: a speech-to-speech model that listens while it speaks."""
 
 from talkover.engines.base import Brief, Listener, Tools
+from talkover.engines.doubao.client import default_dials_per_minute
 from talkover.engines.doubao.duplex import wire
 from talkover.engines.doubao.duplex.auth import Credentials
 from talkover.engines.doubao.duplex.config import DuplexConfig
@@ -25,7 +26,8 @@ class Duplex(RealtimeAdapter):
         super().__init__(wire.OUTPUT_RATE, config.response_timeout_ms, output, tools)
         self.instructions = config.instructions
         self._config = config
-        self._endpoint = Endpoint(config.endpoint)
+        dials = config.dials_per_minute or default_dials_per_minute(config.endpoint)
+        self._endpoint = Endpoint(config.endpoint, dials)
         self._dialect = wire.dialect(config)
         self._credentials = Credentials(config)
 

@@ -29,6 +29,7 @@ class DuplexConfig(BaseModel):
     idle_timeout_ms: int = Field(600_000, gt=0)
     update_ack_timeout_ms: int = Field(2500, gt=0)
     max_command_calls: int = Field(256, gt=0)
+    dials_per_minute: int | None = Field(None, gt=0)
     cancel_on_barge_in: bool = True
 
     @field_validator("endpoint")

@@ -34,7 +34,7 @@ class OpenAIRealtime(RealtimeAdapter):
         super().__init__(wire.RATE, config.response_timeout_ms, output, tools)
         self.instructions = config.instructions
         query = "" if "?" in config.endpoint else f"?{urlencode({'model': config.model})}"
-        self._endpoint = Endpoint(config.endpoint + query)
+        self._endpoint = Endpoint(config.endpoint + query, config.dials_per_minute)
         self._dialects = {turns: wire.dialect(config, turns) for turns in (False, True)}
 
     async def start(self) -> None:

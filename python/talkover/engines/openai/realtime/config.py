@@ -21,6 +21,7 @@ class OpenAIRealtimeConfig(BaseModel):
     """For `server_vad`. Unset, the service decides."""
     response_timeout_ms: int = Field(default=10_000, gt=0)
     connect_timeout_ms: int = Field(default=15_000, gt=0)
+    dials_per_minute: int | None = Field(default=None, gt=0)
     idle_timeout_ms: int = Field(default=600_000, gt=0)
 
     @field_validator("endpoint")
