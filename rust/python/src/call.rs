@@ -295,6 +295,10 @@ impl Call {
         Ok(())
     }
 
+    fn take_link(&self, epoch: Epoch, other: &Self) {
+        self.0.take_link(epoch, &other.0);
+    }
+
     fn start_uplink(&self) {
         self.0.command(Command::StartUplink);
     }

@@ -22,7 +22,7 @@ use std::thread::JoinHandle;
 use gauges::Gauges;
 use mailbox::{Events, Inbox, Order};
 use shard::Shard;
-use talkover_core::call::{Command, Event};
+use talkover_core::call::{Command, Epoch, Event};
 use talkover_core::device::Transport;
 pub use tls::Tls;
 
@@ -116,6 +116,12 @@ impl Handle {
     /// Gives the call a provider socket. `connect` is the `Command::Connect` that starts on it.
     pub fn link(&self, stream: TcpStream, tls: Option<rustls::ClientConnection>, connect: Command) {
         self.inbox.send(self.id, Order::Link(Box::new((stream, tls, connect))));
+    }
+
+    /// Moves the provider connection of `other` to this call, which has had none. `Call::take_over`
+    /// names the events that answer.
+    pub fn take_link(&self, epoch: Epoch, other: &Handle) {
+        other.inbox.send(other.id, Order::HandOver(self.inbox.clone(), self.id, epoch));
     }
 
     /// Flushes and closes the call's sockets.

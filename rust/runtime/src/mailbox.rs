@@ -4,11 +4,12 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use talkover_core::call::{Command, Event};
+use talkover_core::call::{Command, Epoch, Event, Handover};
 
 use crate::gauges::Gauges;
+use crate::socket::Socket;
 use crate::{CallId, Device};
 
 /// Nothing panics while it holds one of these locks with the data half changed.
@@ -20,6 +21,9 @@ pub enum Order {
     Open(Option<Device>),
     Command(Command),
     Link(Box<(TcpStream, Option<rustls::ClientConnection>, Command)>),
+    /// Sends the provider connection to another call, on any shard, as a `TakeOver`.
+    HandOver(Arc<Inbox>, CallId, Epoch),
+    TakeOver(Epoch, Option<Box<(Socket, Handover)>>),
     Release,
     Stop,
 }

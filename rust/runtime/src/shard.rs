@@ -189,9 +189,12 @@ impl Shard {
     fn obey(&mut self, id: CallId, order: Order, more: bool) {
         let index = match order {
             Order::Open(ref device) => self.insert(id, device.as_ref()),
-            _ => match self.index.get(&id) {
-                Some(&index) => index,
-                None => return,
+            _ => match (self.index.get(&id), &order) {
+                (Some(&index), _) => index,
+                (None, Order::HandOver(inbox, to, epoch)) => {
+                    return inbox.send(*to, Order::TakeOver(*epoch, None));
+                }
+                (None, _) => return,
             },
         };
         let released = matches!(order, Order::Release);
@@ -264,11 +267,12 @@ impl Shard {
 }
 
 fn carry_out(order: Order, index: usize, slot: &mut Slot, context: &mut Context) {
+    let token = |side: Side| Token(2 * index + side as usize);
     let attach = |side: Side, stream, tls, slot: &mut Slot, context: &mut Context| match Socket::new(
         stream,
         tls,
         &context.registry,
-        Token(2 * index + side as usize),
+        token(side),
     ) {
         Ok(socket) => slot.sockets[side as usize] = Some(socket),
         Err(error) => slot.lose(side, &error, context),
@@ -286,6 +290,8 @@ fn carry_out(order: Order, index: usize, slot: &mut Slot, context: &mut Context)
             slot.call.command(context.now, connect, &mut context.out);
             attach(Side::Link, stream, tls, slot, context);
         }
+        Order::HandOver(inbox, to, epoch) => inbox.send(to, Order::TakeOver(epoch, slot.hand_over(context))),
+        Order::TakeOver(epoch, moved) => slot.take_over(epoch, moved, token(Side::Link), context),
         Order::Release => {
             slot.call.command(context.now, Command::CloseLink, &mut context.out);
             slot.call.command(context.now, Command::CloseDevice, &mut context.out);

@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind};
 
-use mio::Registry;
-use talkover_core::call::{Blocked, Call, Output};
+use mio::{Registry, Token};
+use talkover_core::call::{Blocked, Call, Epoch, Handover, Output};
 use talkover_core::{Micros, NEVER};
 
 use crate::CallId;
@@ -104,6 +104,26 @@ impl Slot {
                 out.link.clear();
             }
         }
+    }
+
+    pub fn hand_over(&mut self, context: &mut Context) -> Option<Box<(Socket, Handover)>> {
+        self.write(context);
+        let handover = self.call.hand_over(&mut context.out)?;
+        let socket = self.sockets[Side::Link as usize].take()?.leave(&context.registry).ok()?;
+        Some(Box::new((socket, handover)))
+    }
+
+    pub fn take_over(
+        &mut self,
+        epoch: Epoch,
+        moved: Option<Box<(Socket, Handover)>>,
+        token: Token,
+        context: &mut Context,
+    ) {
+        let joined = moved.and_then(|moved| Some((moved.0.join(token, &context.registry).ok()?, moved.1)));
+        let (socket, handover) = joined.unzip();
+        self.sockets[Side::Link as usize] = socket;
+        self.call.take_over(epoch, handover, &mut context.out);
     }
 
     fn can_read(&self, side: Side) -> bool {

@@ -126,6 +126,19 @@ impl Socket {
         registry.reregister(&mut self.stream, token, Interest::READABLE | Interest::WRITABLE)
     }
 
+    /// Leaves its shard, with whatever it has yet to write.
+    pub fn leave(mut self, registry: &Registry) -> io::Result<Self> {
+        registry.deregister(&mut self.stream).map(|()| self)
+    }
+
+    /// Joins a shard after `leave`.
+    pub fn join(mut self, token: Token, registry: &Registry) -> io::Result<Self> {
+        let interest =
+            if self.is_blocked() { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        self.token = token;
+        registry.register(&mut self.stream, token, interest).map(|()| self)
+    }
+
     /// Sends the end of the stream. Reading still works.
     pub fn finish(&mut self) -> io::Result<()> {
         self.stream.shutdown(Shutdown::Write)

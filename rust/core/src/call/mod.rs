@@ -6,6 +6,7 @@
 
 mod command;
 mod event;
+mod handover;
 mod microphone;
 mod replies;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use command::Command;
 pub use event::{Epoch, Event, Losses, Output};
+pub use handover::Handover;
 use microphone::Microphone;
 use replies::Replies;
 
