@@ -10,7 +10,7 @@ import talkover
 ROOT = Path(talkover.__file__).parent
 # Each may import itself and those after it.
 STACK = ["cli", "server", "fronts", "session", "agent", "engines", "stream"]
-BASE = {"_core", "audio", "errors", "frames", "functions", "metrics"}
+BASE = {"_core", "audio", "errors", "frames", "functions", "metrics", "threads"}
 ALLOWED = {layer: {*STACK[index:], *BASE} for index, layer in enumerate(STACK)}
 ALLOWED |= dict.fromkeys(BASE, BASE)
 ALLOWED["cli"] |= {"bench", "client", "speech", "testing"}

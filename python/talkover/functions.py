@@ -1,16 +1,14 @@
 """A typed function with a docstring, as a tool. The gateway and the device client both use it."""
 
-import asyncio
-import contextvars
 import inspect
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
 from typing import Any, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from talkover.errors import InputError, ToolError
+from talkover.threads import Threads
 
 MAX_THREADS = 64
 """Calls of one plain function that run at once. Each has its own pool, so one that hangs starves no other."""
@@ -40,7 +38,7 @@ class Function:
         if self.parameters.get("type") != "object":
             raise InputError(f"the parameters of tool {name} must be passed by name")
         is_plain = not inspect.iscoroutinefunction(function)
-        self._threads = ThreadPoolExecutor(MAX_THREADS, f"tool-{name}") if is_plain else None
+        self._threads = Threads(f"tool-{name}", MAX_THREADS) if is_plain else None
 
     async def run(self, arguments: dict[str, Any]) -> Any:
         """Raises `ToolError` if the arguments do not fit. Cancelling cannot stop a thread that has begun."""
@@ -51,8 +49,7 @@ class Function:
             raise ToolError(f"bad arguments: {'; '.join(faults)}") from None
         if self._threads is None:
             return await call()
-        loop = asyncio.get_running_loop()
-        value = await loop.run_in_executor(self._threads, contextvars.copy_context().run, _guarded, call)
+        value = await self._threads.run(call)
         return await value if inspect.isawaitable(value) else value
 
 
@@ -62,10 +59,3 @@ def by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Function]:
         if found.setdefault(function.name, function) is not function:
             raise InputError(f"two tools are named {function.name}")
     return found
-
-
-def _guarded(call: Callable[[], Any]) -> Any:
-    try:
-        return call()
-    except StopIteration as error:  # a future cannot carry it, and would never finish
-        raise RuntimeError("the function raised StopIteration") from error

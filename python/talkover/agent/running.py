@@ -1,14 +1,12 @@
 """Running an agent, in whichever form it was written."""
 
-import asyncio
 import inspect
-import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
-from concurrent.futures import Future
 from typing import Any
 
 from talkover.agent.task import Agent, Task
 from talkover.errors import ConfigError, InputError
+from talkover.threads import Threads
 
 
 def check_agent(agent: Agent) -> None:
@@ -42,30 +40,21 @@ def _is_async(agent: Agent) -> bool:
 
 
 async def _in_thread(agent: Agent, task: Task, write: Callable[[str], None]) -> object:
-    """Each task has a thread of its own, so that one that hangs holds up neither others nor the exit."""
-    outcome: Future[object] = Future()
-    outcome.set_running_or_notify_cancel()
+    """Each task has a thread of its own, so that one that hangs holds up no other."""
 
     async def hand_over(piece: object) -> None:
         write(_text(piece))
 
-    def work() -> None:
-        try:
-            output = agent(task)
-            if isinstance(output, Iterator):
-                for piece in output:
-                    if task.cancelled:
-                        break
-                    task.wait(hand_over(piece))
-                output = None
-            outcome.set_result(output)
-        except StopIteration:  # A future cannot hold one.
-            outcome.set_exception(RuntimeError("the agent raised StopIteration"))
-        except BaseException as error:
-            outcome.set_exception(error)
+    def work() -> object:
+        if not isinstance(output := agent(task), Iterator):
+            return output
+        for piece in output:
+            if task.cancelled:
+                break
+            task.wait(hand_over(piece))
+        return None
 
-    threading.Thread(target=work, name=f"talkover-task-{task.id}", daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return await Threads(f"talkover-task-{task.id}", 1).run(work)
 
 
 def _text(output: object) -> str:
