@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import shutil
+import signal
 import sys
 import time
 from asyncio.subprocess import PIPE, STDOUT
@@ -15,7 +17,7 @@ from talkover.agent.task_config import TaskConfig
 from talkover.agent.toolkit import Toolkit
 from talkover.client import End, Prompt, connect
 from talkover.session.liaison.trigger import TRIGGER_WORDS
-from talkover.testing import DuplexSimulator, Reply, Timing, Turn, silence
+from talkover.testing import Call, DuplexSimulator, Reply, Timing, Turn, silence
 from tests.agents import command, delegating, from_the_block, short
 from tests.calls import audio_of, level, texts_of, until, until_true
 from tests.models import SMALL, recording, transcribe
@@ -89,6 +91,34 @@ async def test_an_agent_that_blocks_the_loop_leaves_no_hole_in_another_calls_rep
     loud = np.flatnonzero(np.frombuffer(audio_of(events), np.int16) > 1500)
     assert loud[-1] - loud[0] + 1 == len(loud) == pytest.approx(5 * 16_000, abs=5)
     assert max(gaps) < 1.9  # a pacer on that loop would have stood still for the whole 2 s
+
+
+async def test_ctrl_c_does_not_wait_for_a_tool_that_hangs(sim, tmp_path):
+    source = "import time\ndef hang():\n    print('hanging', flush=True)\n    time.sleep(1000)\n"
+    (tmp_path / "slow.py").write_text(source)
+    (tmp_path / "talkover.toml").write_text('tools = ["slow:hang"]')
+    async with started(tmp_path, "serve") as server, connect(*await ready(server)):
+        await (await sim.session()).hear(Turn("Go.", Reply(calls=[Call("hang", {})])))
+        await server.stdout.readuntil(b"hanging")
+        server.send_signal(signal.SIGINT)
+        assert await asyncio.wait_for(server.wait(), 20) == 0
+
+
+async def test_a_config_file_elsewhere_finds_the_code_beside_it(sim, tmp_path):
+    (folder := tmp_path / "app").mkdir()
+    (folder / "mine.py").write_text("def tool(): ...\ndef agent(task): ...\n")
+    shutil.copy(ROOT / "examples" / "mcp_server" / "shopping.py", folder)
+    mcp = f"[mcp.shopping]\ncommand = [{sys.executable!r}, 'shopping.py']"
+    (folder / "app.toml").write_text(f'agent = "mine:agent"\ntools = ["mine:tool"]\n{mcp}')
+    async with started(tmp_path, "serve", "--config", "app/app.toml") as server:
+        assert await ready(server)
+
+
+async def test_a67_what_an_mcp_server_prints_in_place_of_a_message_stays_out_of_the_log(sim, tmp_path):
+    (tmp_path / "noisy.py").write_text("print('private words')")
+    (tmp_path / "talkover.toml").write_text(f"[mcp.noisy]\ncommand = [{sys.executable!r}, 'noisy.py']")
+    _, output = await finished(tmp_path, "serve")
+    assert "private" not in output and "the MCP SDK" in output
 
 
 @pytest.mark.parametrize(

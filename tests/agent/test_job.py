@@ -10,7 +10,7 @@ from talkover.agent.running import check_agent
 from talkover.agent.task import Task
 from talkover.agent.task_config import TaskConfig
 from talkover.agent.toolkit import Toolkit
-from talkover.errors import ConfigError
+from talkover.errors import ConfigError, ToolError
 from tests.calls import eventually
 
 
@@ -155,3 +155,18 @@ async def test_a_thread_reports_calls_tools_and_is_freed_by_a_cancel():
     job.cancel()
     await eventually(lambda: not threads[0].is_alive())
     assert (ends, job.state.status, job.state.turn, job.task.cancelled) == ([job], "cancelled", 2, True)
+
+
+async def test_a67_words_meant_for_a_model_stay_out_of_the_log(caplog):
+    async def agent(task):
+        raise ToolError(f"no table for {task.id[::-1]}")
+
+    job, ends = begin(agent)
+    await eventually(lambda: ends)
+    assert "ToolError" in caplog.text and job.task.id[::-1] not in caplog.text
+
+
+async def test_a_conclusion_is_bounded_like_any_answer():
+    job, ends = begin(lambda task: task.conclude("x" * 70_000))
+    await eventually(lambda: ends)
+    assert job.state.status == "failed"

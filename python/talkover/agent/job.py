@@ -10,7 +10,7 @@ from talkover.agent.observations import Note, Observation, Status
 from talkover.agent.running import run_agent
 from talkover.agent.task import Agent, Task
 from talkover.agent.task_config import TaskConfig
-from talkover.errors import InputError, TalkoverError
+from talkover.errors import InputError, TalkoverError, ToolError
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +65,7 @@ class Job:
     async def _run(self, agent: Agent) -> None:
         try:
             await run_agent(agent, self.task, self._write)
+            _check_length(len(self.task.conclusion or ""))
         # Also `sys.exit()`, which would stop the event loop, and a `CancelledError` that is not ours.
         except BaseException as error:
             if not self.state.terminal:
@@ -73,8 +74,9 @@ class Job:
             self._end("completed")
 
     def _fail(self, error: BaseException) -> None:
-        # A stranger's message may quote the conversation.
-        safe = isinstance(error, TalkoverError) or self._config.diagnostic_trace
+        # A stranger's message may quote the conversation, and so may one that is written for a model.
+        ours = isinstance(error, TalkoverError) and not isinstance(error, ToolError)
+        safe = ours or self._config.diagnostic_trace
         what = type(error).__name__
         where = "".join(traceback.format_tb(error.__traceback__)).rstrip()
         logger.warning("task %s: the agent raised %s\n%s", self.task.id, repr(error) if safe else what, where)
@@ -86,8 +88,7 @@ class Job:
         self._end("failed", reason)
 
     def _write(self, text: str) -> None:
-        if len(self.answer) + len(text) > MAX_OUTPUT:
-            raise InputError(f"an agent's answer may have at most {MAX_OUTPUT} characters")
+        _check_length(len(self.answer) + len(text))
         if text and not self.state.terminal:
             self.answer += text
             self.output += text
@@ -126,3 +127,8 @@ class Job:
         self.state = self.state.then(observation)
         if self._config.diagnostic_trace:
             logger.info("task %s on %r: %s", self.task.id, self.task.input, self.state)
+
+
+def _check_length(characters: int) -> None:
+    if characters > MAX_OUTPUT:
+        raise InputError(f"an agent's answer may have at most {MAX_OUTPUT} characters")

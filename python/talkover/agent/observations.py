@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import orjson
 
+from talkover.stream.text import Speakable
+
 Status = Literal["accepted", "running", "completed", "failed", "cancelled"]
 Channel = Literal["STATUS", "COMPLETE"]
 
@@ -38,8 +40,9 @@ class Observation:
 
     @property
     def speech(self) -> str:
-        """What to say of it, if anything."""
-        return defused((self.message and self.message.text) or self.announcement or "").strip()
+        """What to say of it, if anything. A voice given only code or emoji would never begin."""
+        text = defused((self.message and self.message.text) or self.announcement or "").strip()
+        return text if Speakable().clean(text) else ""
 
     def then(self, newer: "Observation") -> "Observation":
         """Merge in what came next. Progress never passes for a result, and an end is final."""

@@ -92,6 +92,12 @@ class Settings(BaseModel):
     log_format: Literal["text", "json"] = "text"
 
     _engines: dict[str, BaseModel] = PrivateAttr(default_factory=dict)
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @property
+    def folder(self) -> Path:
+        """That of the settings file."""
+        return self._folder
 
     def engine_config(self, name: str) -> BaseModel:
         """The table of the engine registered as `name`."""
@@ -131,6 +137,7 @@ def load_settings(config_file: Path | None = None, **flags: Any) -> Settings:
     sections = {registration.section for registration in ENGINES.values()}
     own = _nest([entry for entry in entries if entry.key[0] not in sections])
     settings = _validate(Settings, _split_lists(Settings, own), (), entries, tables=sorted(sections))
+    settings._folder = (config_file or _DEFAULT_FILE).absolute().parent
 
     # `engine_url` is another name for a key of the default engine, and ranks as its source does.
     default = ENGINES[settings.engine]

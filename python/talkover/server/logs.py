@@ -8,6 +8,8 @@ import orjson
 
 _FIELDS = ("call_id", "log_id")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MCP_LOGGERS = ("mcp", "client")
+"""The SDK's. That of its sessions is named just `client`."""
 
 
 class Formatter(logging.Formatter):
@@ -36,9 +38,19 @@ class Formatter(logging.Formatter):
         return f"{line}\n{trace}" if trace else line
 
 
+def _unquoted(record: logging.LogRecord) -> bool:
+    """The MCP SDK quotes what a server sent, which may be a tool's result. Only its place is kept."""
+    if record.name.partition(".")[0] in _MCP_LOGGERS:
+        what = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else "a problem"
+        record.msg = f"the MCP SDK reports {what} in {record.funcName} ({record.filename}:{record.lineno})"
+        record.args = record.exc_info = None
+    return True
+
+
 def configure(level: str, style: str) -> None:
     """Log to stderr, unless the program has set logging up itself. Libraries stay at warnings."""
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter(json=style == "json"))
+    handler.addFilter(_unquoted)
     logging.basicConfig(handlers=[handler])
     logging.getLogger("talkover").setLevel(level.upper())

@@ -16,7 +16,8 @@ async def open_tools(
 ) -> Mapping[str, Tool]:
     """Raises `ConfigError`. The servers run until `stack` closes."""
     tools = list(given)
-    for found in map(load, settings.tools):
+    for reference in settings.tools:
+        found = load(reference, settings.folder)
         tools += found if isinstance(found, list | tuple) else [found]
     if settings.mcp:
         tools += await _served(settings, stack)
@@ -31,7 +32,10 @@ async def _served(settings: Settings, stack: AsyncExitStack) -> list[Tool]:
         from talkover.agent.mcp import McpServer
     except ImportError as error:
         raise ConfigError("MCP servers need an extra: pip install 'talkover[mcp]'") from error
-    servers = [McpServer(name, config) for name, config in settings.mcp.items()]
+    servers = [
+        McpServer(name, config.model_copy(update={"cwd": settings.folder / (config.cwd or "")}))
+        for name, config in settings.mcp.items()
+    ]
     try:
         async with asyncio.TaskGroup() as group:
             for server in servers:

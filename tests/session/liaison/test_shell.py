@@ -247,3 +247,15 @@ async def test_an_engine_that_cannot_serve_a_mode_says_so(serve, monkeypatch):
     monkeypatch.setattr(type(engine), "relays", False)
     with pytest.raises(ConfigError, match="speech shell"):
         await serve(engine, agent=Puppet().run)
+
+
+async def test_a_leftover_with_no_word_in_it_is_not_kept_for_the_next_call(scene):
+    s = await scene()
+    await s.model.hear("Quick one.")
+    s.agent.write("Four. ")
+    await s.phone.hears("Four.")
+    await s.phone.hang_up()
+    s.agent.finish("🙂")
+    await eventually(lambda: not s.gateway.desk._jobs)
+    await s.dial()
+    await stays(lambda: not s.model.spoken, 0.8)

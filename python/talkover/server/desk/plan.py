@@ -13,7 +13,7 @@ from talkover.session.liaison.trigger import load_trigger
 def choose_agent(settings: Settings, given: Agent | None, stack: AsyncExitStack) -> Agent | None:
     """The one given, else the one named, else the ready one. Raises `ConfigError`."""
     if given is None and settings.agent is not None:
-        given = load(settings.agent)
+        given = load(settings.agent, settings.folder)
     elif given is None:
         if settings.chat_agent is None:
             return None

@@ -15,6 +15,7 @@ from talkover.session.liaison.deliveries import TRIES
 from talkover.session.liaison.floor import Attempt
 from talkover.session.liaison.script import Script
 from talkover.stream.line import Alarm
+from talkover.stream.text import Speakable
 
 if TYPE_CHECKING:
     from talkover.session.base import Session
@@ -55,7 +56,7 @@ class SpeechShell(Liaison):
         unheard = self._script.take_all()
         if self.job is not None:
             self.job.output = unheard + self.job.output
-        elif unheard.strip():
+        elif Speakable().clean(unheard):
             self.desk.keep(self.session.npcid, unheard.strip())
         super().close()
 
