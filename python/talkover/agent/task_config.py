@@ -24,6 +24,7 @@ class TaskConfig(BaseModel):
     response_timeout_ms: int = Field(default=10_000, gt=0)
     max_deferred_input_audio_bytes: int = Field(default=512 << 10, ge=640, le=4 << 20)
     max_pending_observations: int = Field(default=64, ge=1)
+    reconnect_grace_ms: int = Field(default=60_000, ge=0)
     diagnostic_trace: bool = False
 
     def announcement(self, status: str) -> str:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import orjson
 
@@ -142,6 +142,17 @@ class Conversation(ABC):
 
         Up to `capacity` bytes of the microphone wait meanwhile, and follow it.
         """
+        raise NotImplementedError
+
+    def park(self) -> bool:
+        """The device has gone. Keep the provider's session for `take_over`, and say whether that is done.
+
+        Nothing more is emitted, and `aclose` must still follow.
+        """
+        return False
+
+    async def take_over(self, parked: Self) -> bool:
+        """In place of `start`: go on in that one's provider session. If it is lost, `start` must follow."""
         raise NotImplementedError
 
     def tools_changed(self) -> None:  # noqa: B027

@@ -37,7 +37,7 @@ class Host(Protocol):
 
 
 class FrontCall(ABC):
-    """One device's connection. However it ends, the engine is closed and the line released."""
+    """One device's connection. However it ends, its session and line are closed, or else parked."""
 
     subtitles = False
 
@@ -114,13 +114,15 @@ class FrontCall(ABC):
         self.line.spawn(self._close())
 
     async def _close(self) -> None:
+        parked = False
         try:
             if self._setup is not None and self._setup.cancel():
                 await asyncio.wait([self._setup])
-            if self.session is not None:
+            if self.session is not None and not (parked := self.session.park()):
                 await self.session.aclose()
         except Exception:
             logger.exception("the call did not close cleanly", extra=self.line.context)
         finally:
             self.host.leave(self)
-            self.line.release()
+            if not parked:
+                self.line.release()

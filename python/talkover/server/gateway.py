@@ -93,6 +93,7 @@ class Gateway:
         """Turn new calls away, and wait up to `drain_timeout_s` for the live ones and their tasks to end."""
         self.calls.draining = True
         self._acceptor.close()
+        self.desk.parking.shut()
         logger.info("draining %d calls, for up to %g s", self.calls.live, self.settings.drain_timeout_s)
         with suppress(TimeoutError):
             async with asyncio.timeout(self.settings.drain_timeout_s):
@@ -122,7 +123,9 @@ class Gateway:
             switchboard = Switchboard(settings.shards or _usable_cores())
             stack.callback(switchboard.close)
             self.calls = Calls(settings, self.store, self.keys, engines, switchboard, tools, self.desk)
+            stack.push_async_callback(self.desk.parking.aclose)
             stack.push_async_callback(self.calls.aclose)
+            stack.callback(self.desk.parking.shut)
 
             server = self._http_server()
             await server.startup([listen(http, "port")])

@@ -119,19 +119,30 @@ class Session(ABC):
 
     async def start(self) -> None:
         """Return once the engine is listening, or raise why it cannot."""
-        await self.conversation.start()
+        if self._desk is None or not await self._desk.parking.resume(self):
+            await self.conversation.start()
         self.opened()
         if self._desk is not None:
             self._desk.join(self)
 
     async def aclose(self) -> None:
         """Stop the engine. Safe to repeat."""
+        self._leave()
+        await self.conversation.aclose()
+
+    def park(self) -> bool:
+        """The device has gone. True if the desk now has the session and its line; else `aclose` follows."""
+        if self._desk is None or self.liaison is None or (job := self.liaison.job) is None:
+            return False
+        self._leave()
+        return self._desk.unattended(self.npcid) is job and self._desk.parking.park(self, job)
+
+    def _leave(self) -> None:
         if self.liaison is not None:
             self.liaison.close()
         if self._desk is not None:
             self._desk.leave(self)
         self.toolkit.set_device_tools(())  # a task may outlive the device
-        await self.conversation.aclose()
 
     async def vacate(self, caller: Caller) -> Caller:
         """Close, and leave the line to another session. Returns `caller` with the history as it is now."""

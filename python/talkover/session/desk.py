@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from talkover.agent.job import Job
     from talkover.agent.task import Task
     from talkover.session.base import Session
+    from talkover.session.parking import Parking
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,8 @@ class Desk(Protocol):
 
     @property
     def plan(self) -> Plan: ...
+    @property
+    def parking(self) -> "Parking": ...
 
     def join(self, session: "Session") -> None:
         """Its liaison is from now on given the results that are due to its character."""

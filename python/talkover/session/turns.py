@@ -107,9 +107,9 @@ class TurnSession(Session):
             if turn is not None:
                 self._step(turn, Event.CANCEL)
 
-    async def aclose(self) -> None:
+    def _leave(self) -> None:
         self._patience.clear()
-        await super().aclose()
+        super()._leave()
 
     def _step(self, turn: _Turn, event: Event, text: str = "") -> None:
         if (step := self._table[turn.state].get(event)) is None:

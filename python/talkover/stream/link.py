@@ -46,14 +46,9 @@ class Link:
         except OSError as error:
             raise ProviderError(f"cannot reach {endpoint}: {error}", retryable=True) from error
         self.epoch += 1
-        self.lost = None
-        self._answer = asyncio.get_running_loop().create_future()
         with connection:
             self._line.connect(self.epoch, connection, tls, dialect, request)
-        try:
-            answer = await self._answer
-        finally:
-            self._answer = None
+        answer = await self._await_answer()
         if isinstance(answer, str):
             raise ProviderError(
                 f"cannot connect to {endpoint}: {answer}", retryable=not answer.startswith("TLS")
@@ -73,9 +68,28 @@ class Link:
             self.close()
             raise ProviderError(f"{endpoint} is not a WebSocket server", log_id=self.log_id)
 
+    async def take(self, other: "Link") -> bool:
+        """Move another line's connection to this one, and say whether it is still open."""
+        self.epoch += 1
+        self._line.take_link(self.epoch, other._line)
+        await self._await_answer()
+        if self.lost is None:
+            self.log_id = other.log_id
+            self._line.context["log_id"] = self.log_id or ""
+        return self.lost is None
+
     def close(self) -> None:
         self.epoch += 1
         self._line.close_link()
+
+    async def _await_answer(self) -> bytes | str:
+        """The shard's first word on a new connection: the provider's answer, or why there is none."""
+        self.lost = None
+        self._answer = asyncio.get_running_loop().create_future()
+        try:
+            return await self._answer
+        finally:
+            self._answer = None
 
     def _answered(self, epoch: int, answer: bytes | str) -> None:
         if epoch == self.epoch and self._answer is not None and not self._answer.done():

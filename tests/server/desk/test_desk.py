@@ -85,6 +85,14 @@ async def test_another_nodes_task_is_not_taken_for_dead_and_its_result_arrives(s
     await phone.hears("Done.")
 
 
+async def test_a_stored_result_with_no_word_to_read_is_announced_and_not_tried_for_ever(serve_duplex, stack):
+    gateway, sim = await serve_duplex()
+    token = await new_token(gateway)
+    await gateway.store.tasks.save([(tasks.Errand(gateway.keys.verify(token), "👍"), "due")])
+    await Phone.place(stack, gateway, token)
+    assert (await (await sim.session()).expect("speech_text_buffer.commit"))["text"] == "That task is done."
+
+
 async def test_a_stop_fails_the_running_tasks_and_the_next_start_says_so(serve, stack):
     agent = Puppet()
     first = await serve(parrot(), agent=agent.run)
@@ -99,6 +107,7 @@ async def test_a_stop_fails_the_running_tasks_and_the_next_start_says_so(serve, 
 async def test_a_killed_gateways_task_is_reported_as_failed(serve_duplex, stack, tmp_path, monkeypatch):
     survivor, sim = await serve_duplex()
     monkeypatch.setenv("TALKOVER_DATA_DIR", str(survivor.settings.data_dir))
+    monkeypatch.setenv("TALKOVER_TASKS__RECONNECT_GRACE_MS", "0")
     (tmp_path / "slow.py").write_text("import time\ndef agent(task):\n    time.sleep(1000)\n")
     flags = f"--port 0 --tcp-port 0 --engine doubao-duplex --engine-url {sim.url} --agent slow:agent"
     flags += " --interaction-mode frontend-agent --result-delivery speech_text"

@@ -5,7 +5,7 @@ import pytest
 
 from talkover.server.gateway import Gateway
 from tests.agents import QUICK, Phone, Puppet, delegating
-from tests.calls import new_token
+from tests.calls import eventually, new_token
 
 
 @dataclass
@@ -24,6 +24,11 @@ class Scene:
         self.phone = await Phone.place(self.stack, self.gateway, self.token, **options)
         self.model = await self.sim.session()
         return self
+
+    async def come_back(self):
+        """Call again, expecting no new provider session, and wait until the call has its task."""
+        self.phone = await Phone.place(self.stack, self.gateway, self.token)
+        await eventually(lambda: self.phone.busy)
 
     async def delegate(self, heard="Book a table."):
         """Have the model start a task and finish its small talk."""

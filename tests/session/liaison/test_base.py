@@ -8,7 +8,7 @@ import pytest
 
 from talkover.client import End
 from talkover.testing import Turn, tone
-from tests.agents import delegating, push, short
+from tests.agents import Phone, delegating, push, short
 from tests.calls import eventually, texts_of
 
 
@@ -47,7 +47,10 @@ async def test_nothing_is_heard_twice_and_nothing_is_left_over(scene, interactio
             case "redial" if step < 20:
                 await s.phone.hang_up()
                 turns.clear()
-                phones.append((await s.dial(mode=mode)).phone)
+                s.phone = await Phone.place(s.stack, s.gateway, s.token, mode=mode)
+                phones.append(s.phone)
+                await eventually(lambda: desk._sessions)
+                s.model = s.sim.sessions[-1]  # a new one, or the one that was kept
         await asyncio.sleep(rng.choice([0, 0.02, 0.2]))
     await push(s.gateway, s.phone.call.npcid, "Last.")
     await s.phone.hears("Last.")
@@ -59,4 +62,5 @@ async def test_nothing_is_heard_twice_and_nothing_is_left_over(scene, interactio
     assert not [word for word, count in heard.items() if word[0] in "RP" and count > 1]
     assert mode == "duplex" or set(Counter(end.task for end in s.phone.of(End)).values()) == {1}
     assert not await s.gateway.store.tasks.claim([s.phone.call.npcid])
+    await eventually(lambda: len(s.gateway.calls.switchboard.lines) == 1)
     assert not [failure for phone in phones for failure in phone.failures]

@@ -277,6 +277,17 @@ async def test_a50_a_question_that_the_provider_has_forgotten_is_not_updated(tri
     assert not s.model.received(UPDATE)
 
 
+@pytest.mark.parametrize("result", ["👍", "```\nprint(1)\n```"])
+async def test_a61_a_result_with_no_word_to_read_is_phrased_by_the_model(frontend, result):
+    s = await frontend(Turn(TRIGGER_WORDS, short("It went well.")))
+    task = await s.delegate()
+    task.report("...", speak=True)
+    await stays(lambda: not s.model.received(UPDATE), 0.2)
+    s.agent.finish(result)
+    await s.phone.hears("It went well.")
+    assert not s.model.spoken and results_in(s.model)[0]["message"]["text"] == result
+
+
 @pytest.mark.parametrize("delivery", ["speech_text", "trigger_audio"])
 async def test_a68_delegate_chat_amend_interrupt_cancel_hang_up_and_return(frontend, delivery):
     """The whole story in real audio, with a microphone that never stops."""

@@ -177,7 +177,7 @@ async def test_an_amendment_that_the_agent_never_read_becomes_the_next_task(fron
 
 
 async def test_a49_a_returning_caller_gets_the_running_task_back(frontend):
-    s = await frontend()
+    s = await frontend(tasks={"reconnect_grace_ms": 0})
     task = await s.delegate()
     await s.phone.hang_up()
     assert not task.cancelled

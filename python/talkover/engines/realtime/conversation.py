@@ -5,6 +5,7 @@
 | DIALLING | the microphone waits in the shard's ring | UP; CLOSED when the tries run out |
 | UP | | DIALLING on a drop; RESTING when idle; CLOSED on an error that a redial cannot cure |
 | RESTING | no connection, so no bill | DIALLING on speech, or on something to send |
+| PARKED | the device has gone, and zeros keep the session alive | CLOSED, also when a call takes it over |
 | CLOSED | | |
 """
 
@@ -54,6 +55,7 @@ class _State(Enum):
     DIALLING = auto()
     UP = auto()
     RESTING = auto()
+    PARKED = auto()
     CLOSED = auto()
 
 
@@ -117,6 +119,10 @@ class RealtimeConversation(Conversation):
     @property
     def is_dialling(self) -> bool:
         return self._state is _State.DIALLING
+
+    @property
+    def is_parked(self) -> bool:
+        return self._state is _State.PARKED
 
     @property
     def is_listening(self) -> bool:
@@ -204,13 +210,30 @@ class RealtimeConversation(Conversation):
         await self._connect()
         self._started = True
 
+    def _park(self) -> None:
+        """For an adapter's `park`. A session that is lost from now on is not dialled again."""
+        self._state = _State.PARKED
+        self._idle.clear()
+        self.disconnected()
+        self.line.close_mic()
+        self.line.discard_mic()
+
+    async def _take_link(self, parked: "RealtimeConversation") -> bool:
+        """For an adapter's `take_over`."""
+        parked._state = _State.CLOSED
+        self.responses.namespace = self.namespace
+        if taken := await self.link.take(parked.link):
+            self._started = True
+            self._go_up()
+        return taken
+
     async def aclose(self) -> None:
         state, self._state = self._state, _State.CLOSED
         if state is _State.CLOSED:
             return
         self._idle.clear()
         try:
-            if state is _State.UP:
+            if state in (_State.UP, _State.PARKED):
                 await self._hang_up()
             elif self._change is not None and state is _State.RESTING:
                 await self._change
@@ -239,6 +262,9 @@ class RealtimeConversation(Conversation):
                     await asyncio.sleep(self._backoff())
         except TimeoutError:
             raise self._too_slow() from None
+        self._go_up()
+
+    def _go_up(self) -> None:
         self._state = _State.UP
         self._up_at = self._active_at = time.monotonic()
         self._idle.set(self._limits.idle_s, self._check_idle)

@@ -13,6 +13,7 @@ from talkover.server.store import StoreError
 from talkover.server.store.tasks import Errand, Tasks
 from talkover.session import Session
 from talkover.session.desk import Plan
+from talkover.session.parking import Parking
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class TaskDesk:
 
     def __init__(self, plan: Plan, agent: Agent | None, tasks: Tasks) -> None:
         self.plan = plan
+        self.parking = Parking(plan.config.reconnect_grace_ms / 1000)
         self._agent = agent
         self._tasks = tasks
         self._ledger = Ledger(tasks)
@@ -138,9 +140,11 @@ class TaskDesk:
     def _hand_over(self, session: Session) -> None:
         if (job := self.unattended(session.npcid)) and (liaison := session.liaise()).job is None:
             self._jobs[session.npcid][job], job.watcher = session, liaison
+            self.parking.forget(job)
             liaison.inherit(job)
 
     def _on_end(self, job: Job) -> None:
+        self.parking.forget(job)
         state, errand = job.state, self._ledger.held[job.task.id]
         errand.status = state.status
         errand.text = state.message.text if state.message else state.announcement or ""

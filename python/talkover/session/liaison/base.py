@@ -1,7 +1,7 @@
 """What every mode shares: speaking results, and following the one task of the call."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from talkover.agent.job import Job
 from talkover.agent.observations import Observation
@@ -73,6 +73,9 @@ class Liaison:
     def inherit(self, job: Job) -> None:
         """The same, for a task that another call began."""
         self.adopt(job)
+
+    def follow(self, earlier: Self, job: Job) -> None:
+        """This call goes on in the provider session that `earlier` left while `job` ran."""
 
     def on_output(self, job: Job) -> None:
         """The agent has written more."""

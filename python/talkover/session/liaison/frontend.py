@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from talkover.agent.job import Job
 from talkover.engines.base import Brief, Engine
@@ -35,6 +35,8 @@ class FrontendAgent(Liaison):
         """The latest, each with the number of its round."""
         self._utterances = 0
         self._origin: Question | None = None
+        self._followed: str | None = None
+        """Another call's task, whose question this provider session has."""
         self._finished: deque[str] = deque(maxlen=FINISHED)
         self._delegating = asyncio.Lock()
 
@@ -68,11 +70,17 @@ class FrontendAgent(Liaison):
         self.session.brief.instructions = self._instructions(job)
 
     def inherit(self, job: Job) -> None:
-        self._origin = None
+        if job.task.id != self._followed:
+            self._origin = None
         super().inherit(job)
 
+    def follow(self, earlier: Self, job: Job) -> None:
+        self._questions, self._finished = earlier._questions + self._questions, earlier._finished
+        self._utterances += earlier._utterances + earlier.deliveries.prompts
+        self._origin, self._followed = earlier._origin, job.task.id
+
     def on_progress(self, job: Job, speak: bool) -> None:
-        if speak:
+        if speak and job.state.speech:
             self.deliveries.request(job.state, self._origin)
 
     def on_end(self, job: Job) -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import orjson
 
@@ -108,6 +108,21 @@ class DuplexConversation(RealtimeConversation):
             self._offered = tools
             self.line.tell(wire.session("session.update", self._config, self.brief, tools))
 
+    def park(self) -> bool:
+        # The next call would take the rest of a trigger for speech, and could answer no call of this one.
+        if not self.is_up or self._running or (self._trigger and self._trigger.is_playing):
+            return False
+        if self._replying:
+            self.line.tell(wire.CANCEL)
+        self._park()
+        self._aborted = True
+        return True
+
+    async def take_over(self, parked: Self) -> bool:
+        self._offered = parked._offered
+        self._transcripts.follow(parked._transcripts)
+        return await self._take_link(parked)
+
     async def dial(self) -> None:
         open_link = partial(self.link.open, self._endpoint, self._dialect, log_id_header=wire.LOG_ID_HEADER)
         await self._credentials.open(open_link)
@@ -136,6 +151,8 @@ class DuplexConversation(RealtimeConversation):
         if kind == "error":
             error = wire.error(event, self.link.log_id)
             return self.rest() if error.code == wire.IDLE_CODE else self.fail(error)
+        if self.is_parked:
+            return self._on_parked(segment, kind, event)
         if segment:
             return self._on_reply(segment, kind, event)
         if self.is_listening and str(kind).startswith(wire.TRANSCRIPT):
@@ -143,6 +160,13 @@ class DuplexConversation(RealtimeConversation):
         if self.is_listening:
             return self._on_other(kind, event)
         return None
+
+    def _on_parked(self, segment: int, kind: str, event: dict[str, Any]) -> None:
+        """The model may still answer the user's last words. Its speech is cut, and its calls are refused."""
+        if segment:
+            self.line.retire(segment)
+        elif kind == "response.function_call_arguments.done":
+            self._on_calls(event)
 
     def _on_reply(self, segment: int, kind: str, event: dict[str, Any]) -> None:
         raw_id, tts_type = string(event, "response_id"), string(event, "tts_type")
@@ -221,11 +245,12 @@ class DuplexConversation(RealtimeConversation):
         await asyncio.wait(results.values())
         wanted = (batch := asyncio.current_task()) in self._running
         self._running.discard(batch)
-        if epoch == self.link.epoch and self.is_up:
+        if epoch == self.link.epoch and (self.is_up or self.is_parked):
             if wanted and not self._aborted:
                 self._reply_due = time.monotonic() + self._config.response_timeout_ms / 1000
                 self.line.expect_reply()
-            self.send(wire.tool_results((call_id, result.result()) for call_id, result in results.items()))
+            self.touch()
+            self.line.tell(wire.tool_results((id, result.result()) for id, result in results.items()))
 
     def _malformed(self, what: str) -> None:
         self.listener.on_error(ProviderError(f"Doubao sent {what}", log_id=self.link.log_id))

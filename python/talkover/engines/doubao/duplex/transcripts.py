@@ -51,6 +51,10 @@ class Transcripts:
             return None
         return self._renamed.get(route) if name.startswith("local-") else name
 
+    def follow(self, earlier: "Transcripts") -> None:
+        """Go on in the same provider session, so that its routes still name their items."""
+        self.namespace, self._count, self._renamed = earlier.namespace, earlier._count, earlier._renamed
+
     def started(self, raw_id: str) -> None:
         if self._id and raw_id and raw_id == self._raw_id:
             return

@@ -30,6 +30,10 @@ class Trigger:
         self._open: str | None = None
         """The hidden item that has not ended. Empty while its id is unknown."""
 
+    @property
+    def is_playing(self) -> bool:
+        return not self._over.is_set()
+
     async def play(self, recording: bytes, capacity: int) -> None:
         """Return once it is committed, and its transcript is over or given up on."""
         self._uploading = self._claiming = True

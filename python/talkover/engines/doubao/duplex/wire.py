@@ -20,6 +20,7 @@ IDLE_CODE = "45000003"
 """The service ends a session that had no turn for ten minutes."""
 
 COMMIT = b'{"type":"input_audio_buffer.commit"}'
+CANCEL = b'{"type":"response.cancel"}'
 CLOSE = b'{"type":"session.close"}'
 
 
@@ -41,7 +42,7 @@ def dialect(config: DuplexConfig) -> Dialect:
         utterance_key="item_id",
         rate=OUTPUT_RATE,
         append=(b'{"type":"input_audio_buffer.append","audio":"', b'"}'),
-        cancel=b'{"type":"response.cancel"}',
+        cancel=CANCEL,
         cancel_on_speech=config.cancel_on_barge_in,
         stall_ms=config.response_timeout_ms,
     )
