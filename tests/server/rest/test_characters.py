@@ -114,7 +114,7 @@ async def test_bad_requests_name_their_cause(gateway):
         ("/v2/init", {"json": {"voice": 3}}, 400, "voice"),
         ("/v2/init", {"json": []}, 400, "JSON object"),
         ("/v2/init", {"content": b"{"}, 400, "not valid JSON"),
-        ("/v2/init", {"content": b"[" * 100_000}, 400, "not valid JSON"),
+        ("/v2/init", {"content": b"[" * 100_000}, 400, "deeper than 64"),
         ("/v2/init", {"content": b"rubbish", "headers": multipart}, 400, "multipart"),
         ("/v2/init", {"json": {"name": "x" * 300_000}}, 413, "larger than"),
         ("/v2/login", {}, 400, "npcid: Field required"),

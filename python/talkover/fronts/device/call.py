@@ -3,8 +3,6 @@
 import json
 from typing import Literal
 
-import orjson
-
 from talkover import frames
 from talkover.errors import InputError, ToolError
 from talkover.frames import CONNECTION_TASK, DUPLEX_TASK, FrameType
@@ -12,6 +10,7 @@ from talkover.fronts.base import FrontCall, Host
 from talkover.fronts.device.auth import Auth, parse_auth
 from talkover.fronts.device.emoji import Faces
 from talkover.fronts.device.tools import DeviceTools
+from talkover.fronts.json import read_json
 from talkover.session import Caller, DuplexSession, Packet, TurnSession
 from talkover.session.tables import MANUAL, VAD, Event
 from talkover.stream.line import Line
@@ -93,9 +92,10 @@ class DeviceCall(FrontCall):
 
     def _on_listen(self, session: TurnSession, task: bytes, payload: bytes) -> None:
         try:
-            message = orjson.loads(payload)
-        except orjson.JSONDecodeError:
-            message = None
+            message = read_json(payload)
+        except InputError as error:
+            self.failed(task, f"bad message: {error}")
+            return
         match message:
             case {"state": "start"}:
                 session.take(task, Event.START, interrupt=message.get("interrupt") is True)

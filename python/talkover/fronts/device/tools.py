@@ -11,6 +11,7 @@ import orjson
 from talkover.agent.toolkit import MAX_TOOLS, Tool
 from talkover.engines.base import ToolSpec
 from talkover.errors import InputError, ToolError
+from talkover.fronts.json import read_json
 
 
 class DeviceTools:
@@ -22,13 +23,7 @@ class DeviceTools:
 
     def take(self, payload: bytes) -> list[Tool] | None:
         """The new set of tools, if the frame registers one. Raises `InputError` if it is malformed."""
-        try:
-            message = orjson.loads(payload)
-            # What is read must be written again, a few levels deeper, and the writer's limit is the lower.
-            orjson.dumps([[[[message]]]])
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-            raise InputError("MCP needs JSON of moderate depth") from None
-        match message:
+        match read_json(payload):
             case {"type": "register", "data": {"services": dict(services)}}:
                 if len(services) > MAX_TOOLS:
                     raise InputError(f"at most {MAX_TOOLS} tools can be registered")

@@ -14,11 +14,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import orjson
-
 from talkover.agent.toolkit import MAX_TOOLS, Tool
 from talkover.errors import InputError, TalkoverError, ToolError
 from talkover.fronts.base import FrontCall, Host
+from talkover.fronts.json import read_json
 from talkover.fronts.xiaozhi.mcp import DeviceMcp
 from talkover.fronts.xiaozhi.screen import ENDING, Screen
 from talkover.session import Caller, DuplexSession, Packet, TurnSession, Wishes
@@ -284,9 +283,6 @@ class XiaozhiCall(FrontCall):
 
 def _parse(text: bytes) -> Any:
     try:
-        message = orjson.loads(text)
-        # A tool's schema must be written again, a few levels deeper, and the writer's limit is the lower.
-        orjson.dumps([[[[message]]]])
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return read_json(text)
+    except InputError:
         return None
-    return message

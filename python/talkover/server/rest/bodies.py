@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any, TypeVar
 
-import orjson
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import UploadFile
@@ -11,6 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
+from talkover.errors import InputError
+from talkover.fronts.json import read_json
 from talkover.server.rest.errors import describe
 
 MAX_BODY_BYTES = 256 << 10
@@ -37,8 +38,8 @@ async def read_body(request: Request, model: type[_Model], limit: int = MAX_BODY
         return model.model_validate(fields)
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "the body did not arrive in time") from None
-    except orjson.JSONDecodeError as error:
-        raise HTTPException(400, f"the body is not valid JSON: {error}") from None
+    except InputError as error:
+        raise HTTPException(400, f"the body is {error}") from None
     except ValidationError as error:
         raise HTTPException(400, describe(error.errors())) from None
 
@@ -79,7 +80,7 @@ async def _fields(request: Request) -> dict[str, Any]:
                 name: await value.read() if isinstance(value, UploadFile) else value
                 for name, value in form.items()
             }
-    fields = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+    fields = read_json(body.removeprefix(b"\xef\xbb\xbf"))
     if not isinstance(fields, dict) or len(fields) > _MAX_FIELDS:
         raise HTTPException(400, f"the body must be a JSON object with at most {_MAX_FIELDS} fields")
     return fields
