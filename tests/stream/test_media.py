@@ -169,3 +169,9 @@ async def test_a_large_chunk_is_decoded_off_the_event_loop(monkeypatch):
     decoder = AudioDecoder("audio/mpeg")
     assert await decoder.feed(bytes(100)) is threading.current_thread()
     assert await decoder.feed(bytes(100_000)) is not threading.current_thread()
+
+
+@pytest.mark.parametrize("parameters", ["rate*=1;rate*0=2", f"rate*{'9' * 5000}=1"], ids=["mixed", "huge"])
+def test_malformed_continued_parameters_are_bad_input(parameters):
+    with pytest.raises(InputError, match="malformed parameters"):
+        audio_type(f"audio/pcm;{parameters}")

@@ -63,7 +63,10 @@ class AudioType:
 def _header(mime: str | None) -> tuple[str, dict[str, str]]:
     header = Message()
     header["content-type"] = mime or ""
-    (name, _), *parameters = header.get_params() or [("", "")]
+    try:
+        (name, _), *parameters = header.get_params() or [("", "")]
+    except (TypeError, ValueError):  # from parameters that are continued, as in `rate*0=`, and out of order
+        raise InputError(f"{mime!r} has malformed parameters") from None
     return name.lower(), dict(parameters)
 
 

@@ -62,6 +62,11 @@ async def test_the_tool_loop_is_bounded():
         ([delta(content="Cut")], "without a whole chat stream", False),
         ([b"data: secret\n\n"], "not a chat completion chunk", False),
         ([delta(content=["secret"])], "not a chat completion chunk", False),
+        (
+            [delta(tool_calls=[{"id": "c", "function": {"name": ["a"]}}])],
+            "not a chat completion chunk",
+            False,
+        ),
         ([b'data: {"error":{"message":"secret"}}\n\n'], "mid-answer", False),
         ([b"x" * (MAX_LINE + 1)], "line of over", False),
     ],

@@ -214,4 +214,6 @@ class _Completion:
             function = part.get("function") or {}
             call.name = function.get("name") or call.name
             call.arguments += function.get("arguments") or ""
+            if not (isinstance(call.id, str) and isinstance(call.name, str)):
+                raise TypeError
         return delta.get("content") or ""
