@@ -71,6 +71,10 @@ class Process:
                 process_group=0,
             )
 
+    @property
+    def pid(self) -> int:
+        return self._root.pid
+
     def close(self) -> None:
         # macOS answers PermissionError for a group that holds only a zombie.
         with suppress(ProcessLookupError, PermissionError):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import socket
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -16,6 +17,9 @@ logger = logging.getLogger(__name__)
 
 BACKLOG = 4096
 """Connections that the kernel holds while Python is busy."""
+WRITE_DEADLINE_S = 10
+"""For a peer to take some of what we sent. The shards allow the same, but count only from when the kernel
+refuses a write, and it can hold a long stretch of Opus."""
 _ACCEPTS = 64
 """For each turn of the loop, so that a burst of calls does not hold up the live ones' events."""
 _PAUSE_S = 1.0
@@ -29,6 +33,8 @@ def bind(host: str, port: int, setting: str) -> socket.socket:
         family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.socket(family, kind)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sys.platform == "linux":  # connections inherit it
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * WRITE_DEADLINE_S)
         listener.bind(address)
     except OSError as error:
         if listener is not None:
