@@ -8,7 +8,7 @@ export MATURIN_STRIP := false
 
 SOURCES := pyproject.toml Cargo.toml $(shell find rust -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: run test lint bench dist-check
+.PHONY: run test lint bench fuzz dist-check
 
 run: .venv/run
 	$(BIN)/talkover serve $(ARGS)
@@ -24,6 +24,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest talkover._core
+
+fuzz: .venv/dev
+	$(BIN)/python -m fuzz $(ARGS)
 
 bench: .venv/dev
 	$(BIN)/python -m benches $(ARGS)

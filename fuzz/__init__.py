@@ -1,0 +1,1 @@
+"""Fuzzing: `python -m fuzz`. docs/bench.md describes it."""
