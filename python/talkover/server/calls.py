@@ -4,7 +4,7 @@ import asyncio
 import logging
 import resource
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -66,6 +66,8 @@ class Calls:
         self._neighbours = Neighbours(store.news, self._by_character, self._on_news)
         self._none_left = asyncio.Event()
         self._capacity = call_capacity(settings)
+        self.unfinished_requests: dict[object, Callable[[], None]] = {}
+        """HTTP connections that owe a request, oldest first, each with the way to turn it away."""
         self.live = 0
         """Calls past AUTH."""
         self.draining = False
@@ -76,8 +78,8 @@ class Calls:
 
     @property
     def pending(self) -> int:
-        """Connections that have yet to pass AUTH."""
-        return len(self._all) - self.live
+        """Connections that have yet to pass AUTH, or to finish an HTTP request."""
+        return len(self._all) - self.live + len(self.unfinished_requests)
 
     def adopt_device(self, connection: socket.socket, upgrade: bytes | None = None, _: object = None) -> None:
         self.adopt(DeviceCall(Line(self.switchboard, connection, upgrade), self))

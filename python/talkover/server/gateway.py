@@ -23,6 +23,7 @@ from talkover.server.config import Settings
 from talkover.server.desk import TaskDesk, choose_agent, make_plan
 from talkover.server.devices import Door
 from talkover.server.engines import Engines
+from talkover.server.http import Http
 from talkover.server.sockets import BACKLOG, Acceptor, Adopt, Upgrade, bind, listen
 from talkover.server.store import Store
 from talkover.server.tools import open_tools
@@ -151,7 +152,7 @@ class Gateway:
         routes[SOCKET_PATH] = door.adopt
         config = uvicorn.Config(
             make_app(self.settings, self.store, self.keys, self.calls, door),
-            http="httptools",
+            http=cast(Any, partial(Http, self.calls)),
             ws=cast(Any, partial(Upgrade, routes, lambda: self.calls.draining)),
             lifespan="off",
             backlog=BACKLOG,
