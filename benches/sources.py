@@ -122,6 +122,10 @@ class Sources:
 
             _, who, service, calls = name.split("_")
             return uvloop.run(cost(who, service, int(calls)))
+        if name == "interruption":
+            from benches.interruption.run import measure as interruptions  # it needs the local extra
+
+            return interruptions()
         if name.startswith("capacity_"):
             return self._capacity(name, name.removeprefix("capacity_"))
         return _run(name, **self._sheet.runs[name])

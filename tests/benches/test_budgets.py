@@ -85,6 +85,7 @@ def test_every_budget_names_a_source_and_every_run_is_a_scenario(quick):
     assert used - clients <= {
         *sheet.runs,
         "micro",
+        "interruption",
         *(f"capacity_{name}" for name in [*sheet.capacity, "talkover"]),
     }
     assert not (quick and any("pipecat" in name for name in used))

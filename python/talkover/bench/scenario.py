@@ -32,6 +32,7 @@ class Scenario(BaseModel):
     codec: Literal["pcm", "opus"] = "pcm"
     uplink_frame_ms: int = Field(60, ge=10, le=200)
     reply_seconds: int = Field(5, ge=1, le=600)
+    speech: bool = False
     ragged: bool = False
     tls: bool = False
 
@@ -39,6 +40,8 @@ class Scenario(BaseModel):
     def _is_possible(self) -> Self:
         if self.codec == "opus" and self.uplink_frame_ms != 60:
             raise ValueError("Opus frames are always 60 ms")
+        if self.codec == "opus" and self.speech:
+            raise ValueError("Opus calls already carry speech")
         if self.burst and not self.calls:
             raise ValueError("a burst needs at least one live call beside it")
         return self
@@ -58,7 +61,8 @@ class Scenario(BaseModel):
             "warm_up_ms": 1000 * min(WARM_UP_SECONDS, self.reply_seconds + 2),
             "window_ms": round(1000 * self.window),
             "uplink_frame_ms": self.uplink_frame_ms,
-            "speech": _speech() if self.codec == "opus" else None,
+            "speech": _speech() if self.speech or self.codec == "opus" else None,
+            "opus": self.codec == "opus",
         }
 
 

@@ -61,6 +61,8 @@ class Gateway:
         site = _Site(scenario, stack)
         environment = {
             "TALKOVER_SHARDS": str(self.cores),
+            # Opus devices talk without pause, which would end every reply.
+            **({"TALKOVER_PAUSE_ON_SPEECH": "false"} if scenario.codec == "opus" else {}),
             **self.environment,
             "TALKOVER_DATA_DIR": str(site.folder),
             "DUPLEX_API_KEY": "bench",

@@ -79,6 +79,7 @@ def _title(result: Result) -> str:
         return f"An idle server for {result['seconds']:g} s"
     traits = {
         f"{result['calls']} call{'s' * (result['calls'] > 1)} for {result['seconds']:g} s": True,
+        "speech on every line": result["speech"],
         "Opus": result["codec"] == "opus",
         "WebSocket devices": result["transport"] == "websocket",
         f"{result['uplink_frame_ms']} ms uplink frames": result["uplink_frame_ms"] != 60,

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @click.option("--codec", type=click.Choice(["pcm", "opus"]), default="pcm", help="The devices' audio.")
 @click.option("--uplink-frame-ms", default=60, help="Audio in each frame from a device.")
 @click.option("--reply-seconds", default=5, help="Length of each reply.")
+@click.option("--speech", is_flag=True, help="Microphones carry speech, and the echo of each reply.")
 @click.option("--ragged", is_flag=True, help="Provider chunks of 40 to 400 ms, shuffled keys, no ids.")
 @click.option("--tls", is_flag=True, help="The provider speaks TLS.")
 @click.option("--cores", type=click.IntRange(1), default=1, help="Cores for the server, and so its shards.")

@@ -52,6 +52,20 @@ def rejection(code: str, message: str) -> str:
     return orjson.dumps({"kind": "rejected", "code": code, "message": message}).decode()
 
 
+class Playback(Protocol):
+    """The device's side of a call on which a reply pauses while the user talks over it."""
+
+    @property
+    def is_playing(self) -> bool:
+        """Some reply is playing, paused or waiting."""
+
+    def judged(self) -> None:
+        """The latest speech has been confirmed or dismissed, so no pause need wait for that."""
+
+    async def stopped(self) -> None:
+        """Wait until the history holds what was heard of the replies that have just been cut."""
+
+
 @dataclass(slots=True)
 class Brief:
     """Who the engine is on this call, and what it knows."""
@@ -71,6 +85,10 @@ class Brief:
     """What the device said about its camera's picture size."""
     answers: bool = True
     """False in a speech shell: nothing but transcripts and the replies to `say` may come out."""
+    playback: Playback | None = None
+    """If set, speech over a reply has paused it, and the engine may wait for words before a BOS."""
+    overlapping: bool = False
+    """For a recognizer: the utterance began over a reply, so it may well be a back-channel."""
     trace: bool = False
     """The log may hold what is said."""
 
@@ -129,6 +147,9 @@ class Conversation(ABC):
     @abstractmethod
     def interrupt(self) -> None:
         """Drop the reply under way or still to come. Nothing of it is emitted but an EOS."""
+
+    def talked_over(self) -> None:  # noqa: B027
+        """Speech went on so long that the shard has retired every reply, and told any provider."""
 
     async def rewrite(self, question: str, text: str) -> bool:
         """Replace what the model remembers of a transcript route, and say whether that could be done.

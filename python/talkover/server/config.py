@@ -70,6 +70,7 @@ class Settings(BaseModel):
     shards: int | None = Field(default=None, ge=1)
     opus_form: Literal["big-endian", "little-endian", "bare"] = "big-endian"
     opus_complexity: int | None = Field(default=None, ge=0, le=10)
+    pause_on_speech: bool = True
     vad_silence_ms: int = Field(default=700, gt=0)
     greeting: str | None = None
     auth_timeout_s: _Seconds = 5

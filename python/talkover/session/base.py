@@ -11,7 +11,7 @@ from typing import Any
 
 from talkover import metrics
 from talkover.agent.toolkit import Tool, Toolkit
-from talkover.engines.base import Brief, Message
+from talkover.engines.base import Brief, Message, Playback
 from talkover.errors import TalkoverError
 from talkover.session.gate import Gate, Hold
 from talkover.session.liaison import LIAISONS, Liaison
@@ -33,7 +33,14 @@ class Session(ABC):
     """Implements `engines.base.Listener`. A mode supplies the abstract methods."""
 
     def __init__(
-        self, line: Line, front: Front, caller: Caller, wishes: Wishes, settings: SessionSettings, turns: bool
+        self,
+        line: Line,
+        front: Front,
+        caller: Caller,
+        wishes: Wishes,
+        settings: SessionSettings,
+        turns: bool,
+        playback: Playback | None = None,
     ) -> None:
         self.id = line.context["call_id"]
         self.npcid = caller.npcid
@@ -64,6 +71,7 @@ class Session(ABC):
             voice=wishes.voice or caller.voice,
             language=wishes.language,
             turns=turns,
+            playback=playback,
             image=self.newest_image,
             image_note=wishes.image_note,
         )

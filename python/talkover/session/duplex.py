@@ -4,6 +4,7 @@ import time
 
 from talkover.session.base import Session
 from talkover.session.gate import Hold
+from talkover.session.overlap import Overlap
 from talkover.session.parties import Caller, Front, SessionSettings, Wishes
 from talkover.session.replies import Reply
 from talkover.stream.line import Line
@@ -16,7 +17,11 @@ class DuplexSession(Session):
         self, line: Line, front: Front, caller: Caller, wishes: Wishes, settings: SessionSettings, turn: bytes
     ) -> None:
         self._turn = turn
-        super().__init__(line, front, caller, wishes, settings, turns=False)
+        overlap = Overlap(self) if settings.pause_on_speech else None
+        super().__init__(line, front, caller, wishes, settings, turns=False, playback=overlap)
+        if overlap:
+            line.on_overlap = overlap.on_step
+            line.pause_on_speech()
 
     @property
     def turn(self) -> bytes:

@@ -7,6 +7,8 @@ from enum import Enum, auto
 class Hold(Enum):
     SPEECH = auto()
     """The user is speaking."""
+    OVERLAP = auto()
+    """The shard hears a voice that began over a reply. The engine may not."""
     ANSWER = auto()
     """The model has yet to answer the user's last utterance, or to voice the greeting."""
     DEFERRED = auto()

@@ -94,11 +94,14 @@ class Replies:
         for reply in self._segments.values():
             reply.turn = None
 
+    def own(self) -> list[Reply]:
+        """Those that come through Python."""
+        return [reply for reply in self._segments.values() if reply.own]
+
     def retire_own(self) -> None:
         """Cut what came through Python. The shard cuts a provider's replies by itself."""
-        for reply in self._segments.values():
-            if reply.own:
-                self.drop(reply)
+        for reply in self.own():
+            self.drop(reply)
 
     def take(self, chunk: Chunk) -> None:
         reply = self._routes.get(chunk.stream_id) or self._open(chunk)

@@ -5,7 +5,7 @@ import logging
 import secrets
 from collections.abc import Callable, Coroutine
 from socket import socket
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from talkover._core import Call, Ended, Runtime
 
@@ -24,6 +24,7 @@ class Line(Call):
     on_image: Callable[[bytes], None]
     on_mic: Callable[[bytes], None]
     on_speech: Callable[[bool], None]
+    on_overlap: Callable[[Literal["pause", "yield", "resume"]], None]
     on_woke: Callable[[], None]
     on_drained: Callable[[int], None]
     on_overflow: Callable[[], None]

@@ -60,6 +60,11 @@ impl Queue {
         }
     }
 
+    /// The bytes, oldest first, which stay.
+    pub fn peek(&self) -> impl Iterator<Item = u8> {
+        self.blocks.iter().flatten().skip(self.head).copied()
+    }
+
     pub fn clear(&mut self) {
         self.pop(self.len, |_| ());
     }

@@ -7,6 +7,7 @@ pub mod device;
 pub mod frame;
 pub mod mic;
 pub mod opus;
+pub mod overlap;
 pub mod pacer;
 pub mod playout;
 pub mod provider;

@@ -3,10 +3,14 @@
 use std::collections::VecDeque;
 
 use crate::blocks::Queue;
+use crate::overlap::Sent;
 use crate::{BYTES_PER_MS, SegmentId};
 
 /// Reply audio that one call may have waiting, in bytes: 11 minutes.
 pub const MAX_BYTES: usize = 11 * 60_000 * BYTES_PER_MS;
+
+/// Bytes over which a pause fades out, and its end fades in: 8 ms, too slow for a click.
+const FADE: usize = 8 * BYTES_PER_MS;
 
 /// How a segment ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +61,8 @@ struct Segment<M> {
     held: bool,
     /// The last frame ended with this segment's audio, so the next must start with it.
     flowing: bool,
+    /// A pause has faded its next audio out, so that is played again, fading in.
+    faded: bool,
     end: Option<Outcome>,
     marks: VecDeque<(u64, M)>,
     fired: usize,
@@ -80,6 +86,19 @@ impl<M> Segment<M> {
         self.end.is_some() && self.waiting() == 0
     }
 
+    /// Makes a frame that takes the sound down to silence, unless it is there already.
+    fn fade_out(&mut self, size: usize, frame: &mut Vec<u8>) -> bool {
+        let sounding = self.sent > 0 && !std::mem::replace(&mut self.faded, true);
+        self.flowing = false;
+        if sounding {
+            frame.clear();
+            frame.extend(self.audio.peek().take(self.waiting().min(FADE)));
+            ramp(frame, |share| 1.0 - share);
+            frame.resize(size, 0);
+        }
+        sounding
+    }
+
     fn fire(&mut self, sink: &mut impl FnMut(Item<'_, M>)) {
         let reached = if self.is_over() && self.end == Some(Outcome::Played) { u64::MAX } else { self.sent };
         let due = self.marks.iter().take_while(|(at, _)| *at <= reached).count();
@@ -92,18 +111,31 @@ impl<M> Segment<M> {
 /// audio yet, lets later ones pass. A call that names a segment which has ended does nothing.
 pub struct Playout<M> {
     segments: Vec<Segment<M>>,
+    paused: bool,
+    /// If set, it gets every frame of audio that goes out, whatever paces them.
+    pub sent: Option<Sent>,
 }
 
 impl<M> Default for Playout<M> {
     fn default() -> Self {
-        Self { segments: Vec::new() }
+        Self { segments: Vec::new(), paused: false, sent: None }
     }
 }
 
 impl<M> Playout<M> {
     pub fn open(&mut self, id: SegmentId, held: bool) {
         let (audio, marks) = Default::default();
-        self.segments.push(Segment { id, audio, sent: 0, held, flowing: false, end: None, marks, fired: 0 });
+        self.segments.push(Segment {
+            id,
+            audio,
+            sent: 0,
+            held,
+            flowing: false,
+            faded: false,
+            end: None,
+            marks,
+            fired: 0,
+        });
     }
 
     pub fn admit(&mut self, id: SegmentId) {
@@ -153,6 +185,20 @@ impl<M> Playout<M> {
         Some(report)
     }
 
+    /// The next frame fades out, and no audio follows until `resume`. None is lost.
+    pub fn pause(&mut self) {
+        self.paused = true;
+    }
+
+    pub fn resume(&mut self) {
+        self.paused = false;
+    }
+
+    /// Whether a reply has begun and not ended, or has audio and leave to begin.
+    pub fn is_replying(&self) -> bool {
+        self.playing().is_some()
+    }
+
     pub fn first(&self) -> Option<SegmentId> {
         self.segments.first().map(|segment| segment.id)
     }
@@ -178,6 +224,13 @@ impl<M> Playout<M> {
         let mut sent = false;
         while !sent && let Some(index) = self.playing() {
             let segment = &mut self.segments[index];
+            if self.paused && !segment.is_over() {
+                sent = segment.fade_out(size, frame);
+                if sent {
+                    give(frame, &mut self.sent, sink);
+                }
+                break;
+            }
             segment.fire(sink);
             let (have, open) = (segment.waiting().min(size), segment.end.is_none());
             sent = have == size || (have > 0 && !(open && short == Short::Wait));
@@ -186,11 +239,15 @@ impl<M> Playout<M> {
                 // Zeros go before a beginning, where they leave no hole in the speech that follows.
                 let leads = short == Short::Pad && open && !segment.flowing;
                 frame.resize(if leads { size - have } else { 0 }, 0);
+                let start = frame.len();
                 segment.audio.pop(have, |bytes| frame.extend_from_slice(bytes));
+                if std::mem::take(&mut segment.faded) {
+                    ramp(&mut frame[start..][..have.min(FADE)], |share| share);
+                }
                 segment.flowing = frame.len() == size;
                 frame.resize(if short == Short::Send { have } else { size }, 0);
                 segment.sent += have as u64 / 2;
-                sink(Item::Audio(frame));
+                give(frame, &mut self.sent, sink);
                 segment.fire(sink);
             } else {
                 segment.flowing = false;
@@ -216,5 +273,22 @@ impl<M> Playout<M> {
 
     fn find(&mut self, id: SegmentId) -> Option<&mut Segment<M>> {
         self.segments.iter_mut().find(|segment| segment.id == id)
+    }
+}
+
+fn give<M>(frame: &[u8], record: &mut Option<Sent>, sink: &mut impl FnMut(Item<'_, M>)) {
+    if let Some(record) = record {
+        record.push(frame);
+    }
+    sink(Item::Audio(frame));
+}
+
+/// Scales each sample by the `gain` of its share of the way through.
+fn ramp(pcm: &mut [u8], gain: impl Fn(f32) -> f32) {
+    let samples = pcm.as_chunks_mut().0;
+    let count = samples.len() as f32;
+    for (n, sample) in samples.iter_mut().enumerate() {
+        let scaled = f32::from(i16::from_le_bytes(*sample)) * gain((n as f32 + 0.5) / count);
+        *sample = (scaled.round() as i16).to_le_bytes();
     }
 }

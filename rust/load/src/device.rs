@@ -7,6 +7,7 @@ use talkover_core::ws::{self, Opcode};
 use crate::plan::WebSocket;
 use crate::player::{Expected, Player};
 use crate::provider::INTRODUCTION;
+use crate::room::Room;
 use crate::socket::{Arrival, Head, Socket};
 use crate::tally::Tally;
 use crate::uplink::Uplink;
@@ -18,6 +19,15 @@ pub struct Scratch {
     markers: Vec<[i16; 8]>,
     pcm: Vec<i16>,
     wire: Vec<u8>,
+}
+
+/// What a microphone sends.
+pub enum Sound<'a> {
+    Markers,
+    /// Opus payloads, in a loop.
+    Recording(&'a [Vec<u8>]),
+    /// This speech, or else the echo of the downlink.
+    Room(Option<&'a [i16]>),
 }
 
 pub struct Device {
@@ -41,6 +51,8 @@ pub struct Session {
     auth_sent: Ns,
     answered: bool,
     decoder: Option<Decoder>,
+    /// Made by the first `Sound::Room`.
+    room: Option<Room>,
 }
 
 impl Device {
@@ -62,6 +74,7 @@ impl Device {
                 auth_sent: 0,
                 answered: false,
                 decoder: (codec == Codec::Opus).then(Decoder::new),
+                room: None,
             },
             websocket: None,
             auth: Some(format!("{token}##mode:duplex##format:{format}##input_audio_format:{format}")),
@@ -102,13 +115,19 @@ impl Device {
         self.socket.iter_mut().for_each(|socket| socket.send(wire));
     }
 
-    /// Sends the microphone's next frame: from `recording` if there is one, else markers.
-    pub fn speak(&mut self, call: usize, recording: Option<&[Vec<u8>]>, now: Ns, scratch: &mut Scratch) {
-        let payload = if let Some(payloads) = recording {
-            &payloads[self.uplink.frames % payloads.len()]
-        } else {
-            self.uplink.markers(call, &mut scratch.markers);
-            bytemuck::cast_slice(&scratch.markers)
+    /// Sends the microphone's next frame.
+    pub fn speak(&mut self, call: usize, sound: Sound<'_>, now: Ns, scratch: &mut Scratch) {
+        let payload = match sound {
+            Sound::Markers => {
+                self.uplink.markers(call, &mut scratch.markers);
+                bytemuck::cast_slice(&scratch.markers)
+            }
+            Sound::Recording(payloads) => &payloads[self.uplink.frames % payloads.len()][..],
+            Sound::Room(speech) => {
+                let room = self.session.room.get_or_insert_default();
+                room.record(self.uplink.frame_samples(), speech, &mut scratch.pcm);
+                bytemuck::cast_slice(&scratch.pcm)
+            }
         };
         let seq = (self.uplink.frames % usize::from(SEQ_MODULUS)) as u16;
         self.uplink.sent(now);
@@ -180,6 +199,7 @@ impl Session {
                 } else {
                     return tally.error("the server sent PCM of odd length");
                 }
+                self.room.iter_mut().for_each(|room| room.play(pcm));
                 player.hear(pcm, at, tally);
             }
             (kind::TEXT, Some(Player { reply, .. })) => reply.texted |= reply.started,

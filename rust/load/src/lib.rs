@@ -8,6 +8,7 @@ mod engine;
 mod plan;
 mod player;
 mod provider;
+mod room;
 mod script;
 mod socket;
 mod speech;

@@ -22,8 +22,10 @@ pub struct Plan {
     pub(crate) warm_up_ms: u32,
     pub(crate) window_ms: u32,
     pub(crate) uplink_frame_ms: u32,
-    /// 16 kHz PCM16 in base64. With it the calls are in Opus, and both sides say this in a loop.
+    /// 16 kHz PCM16 in base64. With it both sides say this in a loop.
     pub(crate) speech: Option<String>,
+    /// It needs `speech`, which the devices then send without pause.
+    pub(crate) opus: bool,
     pub(crate) provider: Option<Provider>,
 }
 

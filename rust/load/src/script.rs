@@ -53,6 +53,11 @@ impl Script {
         (((self.call + 7 * self.cycle + 1) as f64 * stride).fract() * 100.0 * MS as f64) as Ns
     }
 
+    /// The user has the floor, from a second before the first word is recognised until the last is.
+    pub fn is_asking(&self) -> bool {
+        matches!(self.step, Step::Ask(..COMPLETED))
+    }
+
     pub fn due(&self) -> Ns {
         let reply = Ns::from(self.reply_ms) * MS;
         let offset = match &self.step {

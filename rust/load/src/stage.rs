@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use talkover_core::frame::Codec;
 
 use crate::Ns;
-use crate::device::{Device, Scratch};
+use crate::device::{Device, Scratch, Sound};
 use crate::plan::Plan;
 use crate::player::Expected;
 use crate::provider::{Connection, Voice};
@@ -48,6 +48,7 @@ pub struct Stage<'a> {
     agenda: BinaryHeap<Reverse<(Ns, usize)>>,
     voice: Voice,
     expected: Expected,
+    speech: Option<Vec<i16>>,
     recording: Option<Recording>,
     listener: Option<TcpListener>,
     tls: Option<Arc<ServerConfig>>,
@@ -102,7 +103,8 @@ impl<'a> Stage<'a> {
             agenda: BinaryHeap::new(),
             voice: Voice::new(&reply, ragged),
             expected,
-            recording: speech.as_deref().map(Recording::new),
+            recording: speech.as_deref().filter(|_| plan.opus).map(Recording::new),
+            speech,
             listener,
             tls,
             poll,
@@ -138,8 +140,13 @@ impl<'a> Stage<'a> {
         let Some(call) = self.calls.get_mut(index).filter(|call| call.device.session.gated) else { return };
         let now = self.clock.now();
         self.tally.lag.add(due, now - due);
-        let payloads = self.recording.as_ref().map(|recording| &*recording.payloads);
-        call.device.speak(index, payloads, now, &mut self.scratch);
+        let asking = || self.scripts.get(index).is_some_and(Script::is_asking);
+        let sound = match (&self.recording, &self.speech) {
+            (Some(recording), _) => Sound::Recording(&recording.payloads),
+            (None, Some(speech)) => Sound::Room(asking().then_some(speech)),
+            (None, None) => Sound::Markers,
+        };
+        call.device.speak(index, sound, now, &mut self.scratch);
     }
 
     pub fn start_scripts(&mut self, now: Ns) {
@@ -259,7 +266,7 @@ impl<'a> Stage<'a> {
             self.tally.lag.add(at, self.clock.now() - at);
             readable = arrival.more || closing;
             let (mut owner, mut unclaimed) = (connection.call, connection.unclaimed);
-            let on_audio = |base64: &[u8], tally: &mut Tally| match (&self.recording, owner) {
+            let on_audio = |base64: &[u8], tally: &mut Tally| match (&self.speech, owner) {
                 (Some(_), None) => unclaimed += uplink::decoded_len(base64),
                 (Some(_), Some(call)) => {
                     self.calls[call].device.uplink.arrived(uplink::decoded_len(base64), None, at, tally);

@@ -71,6 +71,10 @@ impl Uplink {
         Self { frame_bytes, frames: 0, in_flight: VecDeque::new(), position: 0, received: 0 }
     }
 
+    pub fn frame_samples(&self) -> usize {
+        self.frame_bytes as usize / 2
+    }
+
     /// Replaces `samples` with the next frame of markers.
     pub fn markers(&self, call: usize, samples: &mut Vec<[i16; 8]>) {
         let count = self.frame_bytes as usize / MARKER_BYTES;

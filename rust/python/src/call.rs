@@ -276,6 +276,14 @@ impl Call {
         self.0.command(Command::Hold(hold));
     }
 
+    fn pause_on_speech(&self) {
+        self.0.command(Command::PauseOnSpeech);
+    }
+
+    fn speech_judged(&self) {
+        self.0.command(Command::SpeechJudged);
+    }
+
     fn allow_barge_in(&self, allow: bool) {
         self.0.command(Command::BargeIn(allow));
     }

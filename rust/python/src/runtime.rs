@@ -7,6 +7,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 use talkover_core::call::Event;
+use talkover_core::overlap::Step;
 use talkover_runtime::gauges::{Gauges, LATENESS_BOUNDS};
 
 use crate::pacing::Ended;
@@ -86,6 +87,9 @@ fn convert(py: Python<'_>, event: Event) -> PyResult<(&Bound<'_, PyString>, Boun
         Event::Image(jpeg) => to!("on_image", bytes(&jpeg)),
         Event::Mic(pcm) => to!("on_mic", bytes(&pcm)),
         Event::Speech(speaking) => to!("on_speech", speaking),
+        Event::Overlap(Step::Pause) => to!("on_overlap", "pause"),
+        Event::Overlap(Step::Yield) => to!("on_overlap", "yield"),
+        Event::Overlap(Step::Resume) => to!("on_overlap", "resume"),
         Event::Woke => to!("on_woke"),
         Event::Drained(probe) => to!("on_drained", probe),
         Event::Overflow => to!("on_overflow"),

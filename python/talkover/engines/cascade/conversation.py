@@ -18,7 +18,7 @@ MAX_REPLIES = 64
 
 
 class CascadeConversation(Conversation):
-    """Replies are spoken in the order asked for. The user's speech, or `interrupt`, drops them all."""
+    """Replies are spoken in the order asked for. The user's words, or `interrupt`, drop them all."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -43,7 +43,7 @@ class CascadeConversation(Conversation):
         if self._call.brief.turns and not self._closed:
             self._mic.close()
             self.interrupt()
-            self._turn = Turn(self._call, self._turn_ended)
+            self._turn = Turn(self._call, self._drop_replies, self._turn_ended)
             self._open_mic()
 
     def end_utterance(self) -> None:
@@ -63,6 +63,11 @@ class CascadeConversation(Conversation):
             if self._listening and self._call.brief.turns:
                 self._listening.cancel()
             turn.drop()
+
+    def talked_over(self) -> None:
+        self._drop_replies()
+        if self._turn:
+            self._turn.announce()
 
     def tools_changed(self) -> None:
         if self._turn:
@@ -108,11 +113,12 @@ class CascadeConversation(Conversation):
 
     def _follow(self, chunk: Chunk, marked: Turn | None) -> None:
         if chunk.bos and not marked and self._turn is None:
-            self._turn = Turn(self._call, self._turn_ended)
-            self._drop_replies()
-            self._turn.announce()
+            self._turn = Turn(self._call, self._drop_replies, self._turn_ended)
         if (turn := self._turn) is None:
             return
+        playback = self._call.brief.playback
+        if playback is None or not (self._replies or playback.is_playing):
+            turn.announce()
         if chunk.part:
             turn.hear(chunk)
         if chunk.eos and not marked:

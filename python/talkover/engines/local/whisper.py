@@ -38,6 +38,9 @@ TOKENS_PER_SECOND = 12
 NO_SPEECH = 0.6
 """Whisper's own estimate that there was no speech, above which its words are made up."""
 
+BACKCHANNELS = {"<|en|>": " Mm-hmm. Okay. Wait. Uh-huh. Stop. Yeah. Hmm.", "<|zh|>": "嗯。等一下。嗯嗯。哦。"}
+"""What Whisper is told came before speech over a reply. Without that it makes words of a hum."""
+
 _SECOND = 2 * RATE  # bytes
 
 
@@ -54,6 +57,7 @@ class Whisper:
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             self._model = ctranslate2.models.Whisper(str(folder), compute_type="int8", intra_threads=threads)
             self._language = self._known(language or AUTO)
+            self._overlapping = False
             if self._language is None:
                 raise ConfigError(f"Whisper knows no language {language!r}: set language to a code, or auto")
             self._transcribe(bytes(_SECOND), threading.Event())
@@ -62,6 +66,7 @@ class Whisper:
     def briefed(self, brief: Brief) -> Self:
         stage = copy(self)
         stage._language = self._known(brief.language) or self._language
+        stage._overlapping = brief.overlapping
         return stage
 
     def close(self) -> None:
@@ -107,17 +112,19 @@ class Whisper:
         encoded = self._model.encode(ctranslate2.StorageView.from_array(features))
         if unwanted.is_set():
             return ""
-        task = []
+        task, context, language = [], [], "<|en|>"
         if self._model.is_multilingual:
             auto = self._language == AUTO
             language = self._model.detect_language(encoded)[0][0][0] if auto else f"<|{self._language}|>"
             task = [language, "<|transcribe|>"]
+        if self._overlapping and (hint := BACKCHANNELS.get(language)):
+            context = ["<|startofprev|>", *self._tokenizer.encode(hint, add_special_tokens=False).tokens]
         (result,) = self._model.generate(
             encoded,
-            [["<|startoftranscript|>", *task, "<|notimestamps|>"]],
+            [[*context, "<|startoftranscript|>", *task, "<|notimestamps|>"]],
             beam_size=1,
             # CTranslate2 writes at most half of `max_length`.
-            max_length=min(2 * int(TOKENS_PER_SECOND * (seconds + 1)), 448),
+            max_length=min(len(context) + 2 * int(TOKENS_PER_SECOND * (seconds + 1)), 448),
             return_no_speech_prob=True,
         )
         text: str = self._tokenizer.decode(result.sequences_ids[0])

@@ -76,6 +76,10 @@ pub enum Command {
     Hold(bool),
     /// Whether the provider's report of speech interrupts.
     BargeIn(bool),
+    /// From now on, a voice over a reply pauses it.
+    PauseOnSpeech,
+    /// The session has confirmed or dismissed the latest voice.
+    SpeechJudged,
 
     /// A new provider socket is there, and `request` upgrades it.
     Connect {
@@ -108,7 +112,7 @@ impl Call {
                 }
             }
             Command::Tap => self.microphone.tap(now),
-            Command::Hear(pcm) => self.microphone.push(now, &pcm, &mut out.events),
+            Command::Hear(pcm) => self.microphone.push(now, &pcm, None, &mut out.events),
             Command::Discard => self.microphone.uplink.clear(),
             Command::Probe(probe) if self.microphone.uplink.is_empty() => {
                 out.events.push(Event::Drained(probe))
@@ -141,6 +145,11 @@ impl Call {
             }
             Command::Hold(hold) => self.replies.hold = hold,
             Command::BargeIn(barge_in) => self.barge_in = barge_in,
+            Command::PauseOnSpeech => {
+                self.microphone.overlap.get_or_insert_default();
+                self.replies.playout.sent.get_or_insert_default();
+            }
+            Command::SpeechJudged => self.microphone.judged(now),
 
             Command::Connect { epoch, dialect, request } => {
                 self.drop_link(out);

@@ -2,6 +2,7 @@
 
 use crate::SegmentId;
 use crate::frame::TaskId;
+use crate::overlap::Step;
 use crate::playout::Report;
 
 /// Counts a call's provider connections, so that news of an old one is never taken for the new.
@@ -33,6 +34,8 @@ pub enum Event {
     Mic(Vec<u8>),
     /// An utterance began or ended behind `Gate::Utterance`.
     Speech(bool),
+    /// A voice over a reply has had this effect. A `Pause` is always followed by a `Resume`.
+    Overlap(Step),
     /// `Gate::Speech` opened.
     Woke,
     /// The uplink's backlog began to overflow.

@@ -2,6 +2,7 @@
 
 use super::Event;
 use crate::mic::{Item, Mic};
+use crate::overlap::{Overlap, Sent};
 use crate::uplink::{GAP, Uplink};
 use crate::{BYTES_PER_MS, MS, Micros, NEVER};
 
@@ -12,6 +13,7 @@ const TAP_FILL: Micros = 100 * MS;
 pub(super) struct Microphone {
     pub gate: Mic,
     pub uplink: Uplink,
+    pub overlap: Option<Overlap>,
     tap: Option<Tap>,
     overflowing: bool,
 }
@@ -40,9 +42,26 @@ impl Microphone {
         self.tap = None;
     }
 
-    pub fn push(&mut self, now: Micros, pcm: &[u8], events: &mut Vec<Event>) {
+    pub fn judged(&mut self, now: Micros) {
+        if let Some(overlap) = &mut self.overlap {
+            overlap.settle(now);
+        }
+    }
+
+    /// A tap is spared the echo of what was `sent`. A provider gets the microphone as it is.
+    pub fn push(&mut self, now: Micros, pcm: &[u8], sent: Option<&Sent>, events: &mut Vec<Event>) {
         let dropped = self.uplink.dropped();
-        self.gate.push(now, pcm, |item| pass(now, item, &mut self.tap, &mut self.uplink, events));
+        let tapped = self.tap.is_some();
+        self.gate.push(now, pcm, |item| {
+            let mut pass = |item: Item<'_>| pass(now, item, &mut self.tap, &mut self.uplink, events);
+            if let (Item::Audio(pcm), Some(overlap), Some(sent)) = (&item, &mut self.overlap, sent) {
+                overlap.hear(now, pcm, sent, tapped.then_some(|clean: &[u8]| pass(Item::Audio(clean))));
+                if tapped {
+                    return;
+                }
+            }
+            pass(item);
+        });
         let overflowing = self.uplink.dropped() > dropped;
         if overflowing && !self.overflowing {
             events.push(Event::Overflow);
@@ -51,7 +70,8 @@ impl Microphone {
     }
 
     pub fn deadline(&self) -> Micros {
-        self.gate.deadline().min(self.tap.as_ref().map_or(NEVER, |tap| tap.fill_at))
+        let overlap = self.overlap.as_ref().map_or(NEVER, Overlap::deadline);
+        overlap.min(self.gate.deadline()).min(self.tap.as_ref().map_or(NEVER, |tap| tap.fill_at))
     }
 
     pub fn poll(&mut self, now: Micros, events: &mut Vec<Event>) {

@@ -19,6 +19,7 @@ use microphone::Microphone;
 use replies::Replies;
 
 use crate::device::{Fault, Inbound, Input, Outbound, Spurts, Transport};
+use crate::overlap::Step;
 use crate::pacer::{FRAME_MS, Pacer};
 use crate::playout::{Item, Outcome, Short};
 use crate::provider::{Action, Dialect, Incoming, Kind, Link, Message, Router};
@@ -146,7 +147,7 @@ impl Call {
         let Some(device) = &mut self.device else { return };
         let events = &mut out.events;
         let read = device.inbound.feed(now, input, &mut out.device, &mut out.samples, |input| match input {
-            Input::Pcm(pcm) => self.microphone.push(now, pcm, events),
+            Input::Pcm(pcm) => self.microphone.push(now, pcm, self.replies.playout.sent.as_ref(), events),
             Input::Receipt(pong) => {
                 if let Downlink::Spurts(spurts) = &mut device.downlink {
                     spurts.receipt(now, pong);
@@ -183,6 +184,7 @@ impl Call {
             let message = dialect.read(text);
             if router.hears_speech(&message) && self.barge_in {
                 replies.retire_all(&mut out.events);
+                self.microphone.judged(now);
                 if router.interrupt() && dialect.cancel_on_speech {
                     Link::write(wire, dialect, &dialect.cancel);
                 }
@@ -242,6 +244,7 @@ impl Call {
             }
         }
         self.microphone.poll(now, &mut out.events);
+        self.poll_overlap(now, out);
         self.poll_provider(now, out);
         self.poll_downlink(now, out);
     }
@@ -261,6 +264,22 @@ impl Call {
             uplink.min(self.router.quiet_since().saturating_add(provider.dialect.stall))
         });
         device.min(provider).min(self.microphone.deadline())
+    }
+
+    fn poll_overlap(&mut self, now: Micros, out: &mut Output) {
+        let (Some(overlap), playout) = (&mut self.microphone.overlap, &mut self.replies.playout) else {
+            return;
+        };
+        if let Some(sent) = &mut playout.sent {
+            sent.advance(now);
+        }
+        let Some(step) = overlap.poll(now, || playout.is_replying()) else { return };
+        match step {
+            Step::Pause => playout.pause(),
+            Step::Resume => playout.resume(),
+            Step::Yield => self.command(now, Command::Interrupt, out),
+        }
+        out.events.push(Event::Overlap(step));
     }
 
     fn poll_provider(&mut self, now: Micros, out: &mut Output) {

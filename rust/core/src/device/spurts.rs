@@ -147,6 +147,9 @@ impl Spurts {
         }
         self.starved = false;
         while !self.starved && self.in_flight() < WINDOW && self.ends_at <= now.max(self.ready_at) + LEAD {
+            if let Some(sent) = &mut playout.sent {
+                sent.next_at = self.ends_at.max(self.ready_at);
+            }
             self.starved = !playout.pull(FRAME_BYTES, Short::Wait, frame, &mut |item| match item {
                 Item::Audio(pcm) => {
                     self.open(now, out);

@@ -21,12 +21,14 @@ const SPEAKING_BLOCK_FRAMES: u32 = 48;
 /// Share of a new frame in the smoothed power. Smoothing keeps chance dips out of the floor.
 const SMOOTHING: f32 = 0.6;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Level {
     /// The vowel band is above its floor.
     pub open: bool,
     /// The vowel band or the hiss band is well above its floor.
     pub loud: bool,
+    /// The floor's share of the vowel band's power.
+    pub noise: f32,
 }
 
 /// Follows the noise floor of two bands: speech comes and goes, so what never goes away is noise.
@@ -40,13 +42,21 @@ pub struct Gate {
 }
 
 impl Gate {
+    pub fn in_noise() -> Self {
+        Self { this_block: [f32::MAX; 2], last_block: [f32::MAX; 2], ..Self::default() }
+    }
+
     pub fn measure(&mut self, frame: &[i16; FRAME], speaking: bool) -> Level {
+        let power = powers(frame);
+        // Zeros stand in for audio that is missing, and say nothing about the room.
+        if power == [0.0; 2] {
+            return Level::default();
+        }
         self.age += 1;
         if self.age >= if speaking { SPEAKING_BLOCK_FRAMES } else { BLOCK_FRAMES } {
             self.age = 0;
             self.last_block = std::mem::replace(&mut self.this_block, [f32::MAX; 2]);
         }
-        let power = powers(frame);
         let floor: [f32; 2] = std::array::from_fn(|band| {
             // Adding 1, far below any real sound, keeps silence from decaying into slow subnormals.
             self.smoothed[band] += SMOOTHING * (power[band] + 1.0 - self.smoothed[band]);
@@ -54,7 +64,7 @@ impl Gate {
             self.this_block[band].min(self.last_block[band])
         });
         let above = |band: usize, factor: f32| power[band] > SILENT.max(factor * floor[band]);
-        Level { open: above(0, OPEN), loud: above(0, LOUD) || above(1, LOUD) }
+        Level { open: above(0, OPEN), loud: above(0, LOUD) || above(1, LOUD), noise: floor[0] / power[0] }
     }
 }
 

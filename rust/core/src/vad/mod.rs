@@ -10,6 +10,7 @@ mod tests;
 mod voicing;
 
 use gate::{Gate, Level};
+pub(crate) use voicing::{BINS, Spectrum, WINDOW, dot, magnitudes};
 use voicing::{Verdict, Voicing};
 
 use crate::RATE;
@@ -19,11 +20,15 @@ use crate::RATE;
 pub const PRE_ROLL_MS: u32 = 500;
 
 /// Samples in a frame: 16 ms.
-const FRAME: usize = 256;
+pub(crate) const FRAME: usize = 256;
 const SAMPLES_PER_MS: u64 = RATE as u64 / 1000;
 
 /// Evidence that starts an utterance.
 const START: f32 = 0.25;
+/// The evidence that a wary start needs over several frames, and the share that each frame keeps of it.
+/// A vowel has it within a frame or two of `START`; the grunt of a cough, or a ringing knock, seldom does.
+const WARY_TOTAL: f32 = 1.0;
+const TOTAL_MEMORY: f32 = 0.78;
 /// Evidence that takes one up again after a pause.
 const RESUME: f32 = 0.13;
 /// Evidence that keeps one going from syllable to syllable.
@@ -61,6 +66,9 @@ pub struct Detector {
     /// Made when the gate first opens.
     voicing: Option<Box<Voicing>>,
     open_frames: u32,
+    /// The evidence of the last few frames, and how much of that a start needs.
+    total: f32,
+    least_total: f32,
     /// The latest stretch of loud frames.
     sound_start: u64,
     sound_end: u64,
@@ -82,12 +90,21 @@ impl Detector {
             gate: Gate::default(),
             voicing: None,
             open_frames: 0,
+            total: 0.0,
+            least_total: 0.0,
             sound_start: 0,
             sound_end: 0,
             vowel_end: 0,
             speech_end: 0,
             speaking: false,
         }
+    }
+
+    /// For where a false start costs more than a late one. If the stream may open `in_noise`, and not
+    /// in a word, the floor is taken from its first frame on.
+    pub(crate) fn wary(silence_ms: u32, in_noise: bool) -> Self {
+        let gate = if in_noise { Gate::in_noise() } else { Gate::default() };
+        Self { gate, least_total: WARY_TOTAL, ..Self::new(silence_ms) }
     }
 
     pub fn feed(&mut self, mut pcm: &[i16], mut sink: impl FnMut(Change)) {
@@ -97,7 +114,7 @@ impl Detector {
             self.filled = (self.filled + head.len()) % FRAME;
             pcm = rest;
             if self.filled == 0
-                && let Some(change) = self.step()
+                && let Some(change) = self.judge(&{ self.pending }, |_| false)
             {
                 sink(change);
             }
@@ -120,23 +137,41 @@ impl Detector {
         self.shut();
     }
 
-    /// Judges the frame in `pending`.
-    fn step(&mut self) -> Option<Change> {
+    /// A sound is above the noise, and may yet prove to be a voice.
+    pub(crate) fn is_weighing(&self) -> bool {
+        self.open_frames > 0
+    }
+
+    /// How long ago there was speech, or any sound well above the noise.
+    pub(crate) fn still_ms(&self) -> u64 {
+        self.now.saturating_sub(self.sound_end.max(self.speech_end)) / SAMPLES_PER_MS
+    }
+
+    /// Judges one frame. A sound counts as none if `is_echo`, which is told the noise's share of it.
+    pub(crate) fn judge(
+        &mut self,
+        frame: &[i16; FRAME],
+        is_echo: impl FnOnce(f32) -> bool,
+    ) -> Option<Change> {
         let frame_start = self.now;
         self.now += FRAME as u64;
-        let level = self.gate.measure(&self.pending, self.speaking);
+        let mut level = self.gate.measure(frame, self.speaking);
+        if (level.open || level.loud) && is_echo(level.noise) {
+            level = Level::default();
+        }
         if level.loud {
             if self.sound_end == 0 || frame_start - self.sound_end > CLOSURE {
                 self.sound_start = frame_start;
             }
             self.sound_end = self.now;
         }
-        let verdict = self.listen(level);
+        let verdict = self.listen(frame, level);
         if self.speaking { self.follow(level, verdict) } else { self.await_start(verdict) }
     }
 
     fn await_start(&mut self, verdict: Verdict) -> Option<Change> {
-        if verdict.evidence < START || self.open_frames < SETTLE_FRAMES {
+        self.total = if self.open_frames == 0 { 0.0 } else { self.total * TOTAL_MEMORY + verdict.evidence };
+        if verdict.evidence < START || self.open_frames < SETTLE_FRAMES || self.total < self.least_total {
             return None;
         }
         let vowel = self.now - u64::from(SETTLE_FRAMES) * FRAME as u64;
@@ -166,7 +201,7 @@ impl Detector {
         (!self.speaking).then_some(Change::End(self.speech_end))
     }
 
-    fn listen(&mut self, level: Level) -> Verdict {
+    fn listen(&mut self, frame: &[i16; FRAME], level: Level) -> Verdict {
         if level.open {
             self.open_frames = self.open_frames.saturating_add(1);
             self.voicing.get_or_insert_with(|| Box::new(Voicing::new()));
@@ -174,7 +209,7 @@ impl Detector {
             self.shut();
         }
         let Some(voicing) = &mut self.voicing else { return Verdict::default() };
-        voicing.push(&self.pending);
+        voicing.push(frame);
         if level.open { voicing.judge() } else { Verdict::default() }
     }
 

@@ -12,11 +12,11 @@ use std::sync::LazyLock;
 use super::FRAME;
 
 /// Samples analysed, at 4 kHz: 48 ms, three periods of a very deep voice.
-const WINDOW: usize = 192;
+pub const WINDOW: usize = 192;
 /// Samples at 16 kHz that make one window.
 const HISTORY: usize = 4 * WINDOW + 4;
 /// Spectrum bins from 0 to 2 kHz, where harmonics stand clearest.
-const BINS: usize = 128;
+pub const BINS: usize = 128;
 /// Bins below 80 Hz hold more rumble than voice.
 const LOWEST_BIN: usize = 5;
 /// Bins on each side that make up the envelope: 400 Hz in all, so at least one harmonic.
@@ -55,7 +55,7 @@ const GLIDE_BOOST: f32 = 0.38;
 /// Comb strength of a clear pitch.
 const PITCHED: f32 = 0.18;
 
-type Spectrum = [f32; BINS];
+pub type Spectrum = [f32; BINS];
 
 /// A sine window.
 static TAPER: LazyLock<[f32; WINDOW]> =
@@ -130,21 +130,26 @@ impl Voicing {
     }
 
     fn spectrum(&self) -> Spectrum {
-        let mut signal = [0.0; 2 * BINS];
         // A triangular low-pass, taken at every fourth sample.
         let fours = self.history.as_chunks::<4>().0;
         let weigh = |four: &[i16; 4], by: [i32; 4]| (0..4).map(|n| i32::from(four[n]) * by[n]).sum::<i32>();
-        for (n, taper) in TAPER.iter().enumerate() {
-            signal[n] = (weigh(&fours[n], [0, 1, 2, 3]) + weigh(&fours[n + 1], [4, 3, 2, 1])) as f32 * taper;
-        }
-        let bins = microfft::real::rfft_256(&mut signal);
-        let mut spectrum = from_fn(|bin| bins[bin].norm_sqr().sqrt());
-        spectrum[..LOWEST_BIN].fill(0.0);
-        spectrum
+        magnitudes(&from_fn(|n| (weigh(&fours[n], [0, 1, 2, 3]) + weigh(&fours[n + 1], [4, 3, 2, 1])) as f32))
     }
 }
 
-fn dot(a: &Spectrum, b: &Spectrum) -> f32 {
+/// The spectrum of samples at 4 kHz.
+pub fn magnitudes(window: &[f32; WINDOW]) -> Spectrum {
+    let mut signal = [0.0; 2 * BINS];
+    for (n, taper) in TAPER.iter().enumerate() {
+        signal[n] = window[n] * taper;
+    }
+    let bins = microfft::real::rfft_256(&mut signal);
+    let mut spectrum = from_fn(|bin| bins[bin].norm_sqr().sqrt());
+    spectrum[..LOWEST_BIN].fill(0.0);
+    spectrum
+}
+
+pub fn dot(a: &Spectrum, b: &Spectrum) -> f32 {
     // Eight separate sums, so that they vectorise.
     let pairs = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
     pairs.fold([0.0; 8], |sums, (a, b)| from_fn(|n| sums[n] + a[n] * b[n])).iter().sum()

@@ -1,6 +1,7 @@
 //! The pure media path on a simulated clock.
 
 mod call;
+mod overlap;
 mod pacer;
 mod provider;
 mod rig;

@@ -1,0 +1,1 @@
+"""How a reply takes being talked over, measured on synthetic clips."""
