@@ -1,9 +1,9 @@
-"""S53: the less usual paths of ASR and TTS against the real service. `test_services.py` says how to run it."""
+"""S53: the less usual paths of ASR and TTS, live. `test_services.py` says how to run it."""
 
 import pytest
 
 from talkover.errors import ProviderError
-from talkover.speech import AsrConfig, Doubao, SeedTts, StreamingAsr
+from talkover.speech import AsrConfig, SeedTts, StreamingAsr
 from talkover.stream import pcm_mime
 from tests.engines.doubao.speech import audio, finals, forever, given, run, sound, text
 from tests.live.test_services import DOUBAO, needs

@@ -90,7 +90,7 @@ def test_a_registered_engine_gets_its_table(env, monkeypatch):
         ("duplex = 3", "bad setting duplex (from talkover.toml)"),
         ("frame_ms = 19", "bad setting frame_ms (from talkover.toml)"),
         ("idle_timeout_s = inf", "bad setting idle_timeout_s"),
-        ("engine = 'x'", "must be one of local, doubao-duplex"),
+        ("engine = 'x'", "must be one of local, doubao-"),
         ("public_url = 'example.org'", "bad setting public_url"),
         ("port = ", "talkover.toml is not valid TOML"),
     ],

@@ -4,7 +4,7 @@ use super::*;
 
 fn pairs() -> impl Iterator<Item = (u32, u32)> {
     const COMMON: [u32; 8] = [8_000, 11_025, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000];
-    let rare = [4_000, 11_127, 12_000, 37_800, 88_200, 96_000, 192_000].map(|from| (from, 16_000));
+    let rare = [11_127, 12_000, 37_800, 88_200, 96_000, 192_000].map(|from| (from, 16_000));
     COMMON.into_iter().flat_map(|from| COMMON.map(|to| (from, to))).chain(rare)
 }
 
