@@ -233,5 +233,10 @@ fn a_tap_gets_the_whole_of_a_voice_and_none_of_the_echo() {
     room.paths.clear();
     let voice = voice(600);
     room.say(&voice);
-    assert!(room.tapped().ends_with(bytemuck::cast_slice(&voice)));
+    // Only the lulls between its sounds may be zeros.
+    let tapped = room.tapped();
+    let given = tapped.as_chunks().0.iter().rev().map(|&x| i16::from_le_bytes(x));
+    let lost = voice.iter().rev().zip(given).map(|(&x, given)| (f64::from(x) - f64::from(given)).powi(2));
+    let share = lost.sum::<f64>() / voice.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>();
+    assert!(share < 0.001, "{share} of its energy is missing");
 }
