@@ -87,7 +87,7 @@ async def _round_trip(device: Connection) -> None:
 @asynccontextmanager
 async def _call(
     wires: Wires, mode: str
-) -> AsyncIterator[tuple[Connection, ServerProtocol, asyncio.StreamWriter]]:
+) -> AsyncIterator[tuple[Connection, ServerProtocol, asyncio.StreamReader, asyncio.StreamWriter]]:
     async with dial(wires.gateway.tcp_url) as device:
         await device.send(FrameType.AUTH, f"{wires.token}##mode:{mode}")
         reader, writer = await wires.dials.get()
@@ -95,21 +95,21 @@ async def _call(
         provider.receive_data(await reader.readuntil(b"\r\n\r\n"))
         provider.send_response(provider.accept(provider.events_received()[0]))
         with suppress(ProtocolError):  # the gateway may end the call, for a reason
-            yield device, provider, writer
-    while len(wires.gateway.calls) and not reader.at_eof():
+            yield device, provider, reader, writer
+    writer.close()
+    while len(wires.gateway.calls):  # noqa: ASYNC110
         await asyncio.sleep(0.001)
-        writer.close()
     while not wires.dials.empty():
         wires.dials.get_nowait()[1].close()
-    writer.close()
     if wires.errors.buffer:
         raise wires.errors.buffer[0].exc_info[1]
 
 
 async def messages(random: Random, wires: Wires) -> None:
     """LISTEN and MCP from the device, among events from the provider."""
-    async with _call(wires, random.choice(["duplex", "manual", "vad"])) as (device, provider, writer):
+    async with _call(wires, random.choice(["duplex", "manual", "vad"])) as (device, provider, reader, writer):
         writer.writelines(provider.data_to_send())
+        await reader.read(1)  # the request for a session
         event = b'{"type":"session.created"}'
         for _ in range(_MESSAGES):
             provider.send_text(event)
@@ -122,7 +122,7 @@ async def messages(random: Random, wires: Wires) -> None:
 
 async def answer(random: Random, wires: Wires) -> None:
     """The provider's answer to the upgrade."""
-    async with _call(wires, "duplex") as (_, provider, writer):
+    async with _call(wires, "duplex") as (_, provider, _, writer):
         head = b"".join(provider.data_to_send())
         writer.write(mutate(random, [head, b"HTTP/1.1 429 No\r\nX-Tt-Logid: 1\r\n\r\nbody"]))
         await asyncio.sleep(0.002)

@@ -24,7 +24,7 @@ def read_json(text: bytes) -> Any:
 
 
 def _is_too_deep(value: Any) -> bool:
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(MAX_DEPTH + 1):
         members = (outer.values() if isinstance(outer, dict) else outer for outer in level)
         if not (level := [inner for values in members for inner in values if isinstance(inner, dict | list)]):
