@@ -189,7 +189,8 @@ async def test_a_call_of_a_device_that_hangs_up_fails_without_waiting_for_its_ti
     async with connect(gateway.tcp_url, await new_token(gateway), mode="manual", tools=[lamp]) as call:
         await call.send_text("Go")
         await eventually(lambda: model.running)
-        result = asyncio.create_task(model.briefs[-1].tools.call("lamp", ""))
+        [session] = gateway.desk._sessions[call.npcid]
+        result = asyncio.create_task(session.toolkit.call("lamp"))  # as a task does, which outlives the call
         await until(call, ToolCall)
     assert "hung up" in await asyncio.wait_for(result, 20)
 

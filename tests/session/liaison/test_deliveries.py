@@ -11,7 +11,7 @@ from talkover.client import End
 from talkover.session.liaison.trigger import TRIGGER_WORDS, load_trigger
 from talkover.testing import Call, Quirks, Reply, Timing, Turn, silence, tone
 from tests.agents import command, delegating, from_the_block, push, results_in, short, stays
-from tests.calls import eventually, history_of, level
+from tests.calls import eventually, history_of, level, seconds_at
 
 TRIGGERED = Turn(TRIGGER_WORDS, from_the_block)
 UPDATE, SPEECH, COMMIT = "conversation.item.update", "speech_text_buffer.commit", "input_audio_buffer.commit"
@@ -275,6 +275,17 @@ async def test_a50_a_question_that_the_provider_has_forgotten_is_not_updated(tri
     s.agent.finish("Booked.")
     await s.phone.hears("Booked.")
     assert not s.model.received(UPDATE)
+
+
+async def test_a30_playback_ends_for_each_reply_by_itself_with_no_word_from_the_device(frontend):
+    s = await frontend()
+    await s.delegate()
+    await s.model.say(short("First."))
+    await s.model.say(Reply("Second.", audio=level(3000, 1.5)))
+    s.agent.finish("Booked.")
+    await s.model.expect(SPEECH)
+    assert seconds_at(s.phone.events, 3000) > 1  # the first one's end did not open the gate
+    await s.phone.hears("Booked.")
 
 
 @pytest.mark.parametrize("result", ["👍", "```\nprint(1)\n```"])
