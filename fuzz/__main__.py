@@ -1,5 +1,6 @@
 """`python -m fuzz`."""
 
+import asyncio
 import inspect
 import itertools
 import sys
@@ -16,6 +17,8 @@ from fuzz import calls, native, parsers
 
 PYTHON = {target.__name__: target for target in (*parsers.TARGETS, *calls.TARGETS)}
 NAMES = [*native.TARGETS, *PYTHON]
+HANG_S = 30
+"""Past every time-out that a call can be waiting on."""
 
 
 async def _mutate(target: Callable[..., object], seconds: int, first_seed: int) -> bool:
@@ -26,7 +29,10 @@ async def _mutate(target: Callable[..., object], seconds: int, first_seed: int) 
         deadline = time.monotonic() + seconds
         for seed in itertools.count(first_seed):
             try:
-                await target(Random(seed), wires) if wires else target(Random(seed))
+                if wires:
+                    await asyncio.wait_for(target(Random(seed), wires), HANG_S)
+                else:
+                    target(Random(seed))
             except Exception:
                 traceback.print_exc()
                 click.echo(f"Again: python -m fuzz {target.__name__} --seed {seed}")

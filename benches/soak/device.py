@@ -10,7 +10,7 @@ from contextlib import suppress
 from talkover.errors import ProtocolError
 from talkover.frames import CONNECTION_TASK, ERROR, PING, PONG, FrameParser, FrameType, encode_frame
 
-SMALL_BUFFER = 2048
+SMALL_BUFFER = 1024
 """Bytes of receive buffer, as on a microcontroller."""
 _SO_ATTACH_FILTER = 26
 _DROP_ALL = struct.pack("HBBI", 0x06, 0, 0, 0)

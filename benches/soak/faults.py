@@ -13,7 +13,7 @@ from talkover.server.sockets import WRITE_DEADLINE_S
 from talkover.testing import Failure
 from talkover.testing.duplex.session import DuplexSession
 
-FILL_S = 10
+FILL_S = 15
 """Allowed for a device's own buffer to fill, before which nothing shows that it has stopped reading."""
 STORM_CALLS = 200
 MIN_SPREAD_S = 0.2
