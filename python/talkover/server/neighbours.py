@@ -44,7 +44,7 @@ class Neighbours:
                 for item in sorted(items - known):
                     await self._act(item)
                 known, looked_at, failing = items, began, False
-            except Exception as error:  # While it connects, a driver lets its own errors through.
+            except Exception as error:  # Whatever it is, the beat must go on.
                 if not failing:
                     logger.warning("uploads and deletions on other nodes wait: %s", error)
                 failing = True

@@ -5,11 +5,11 @@ from contextlib import aclosing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import make_url, text
 
 from talkover.errors import ConfigError
 from talkover.server.config import Settings
-from talkover.server.store import Store
+from talkover.server.store import Store, StoreError
 from talkover.server.store.database import Database
 from talkover.server.store.tables import REVISION, metadata
 
@@ -57,3 +57,14 @@ async def test_an_unusable_database_is_named_without_its_password(url, cause, tm
     with pytest.raises(ConfigError, match=cause) as caught:
         await Store.open(Settings(data_dir=tmp_path, database_url=url.format(folder=tmp_path)))
     assert "hunter2" not in str(caught.value)
+
+
+async def test_a_server_that_turns_connections_away_gives_a_store_error(postgres, tmp_path):
+    url = make_url(postgres())
+    settings = Settings(data_dir=tmp_path, database_url=str(url))
+    async with aclosing(await Database.open(settings)) as database, database.transaction() as held:
+        await held.execute(text(f"ALTER DATABASE {url.database} SET session_preload_libraries = absent"))
+        await held.commit()
+        with pytest.raises(StoreError, match="absent"):
+            async with database.transaction():
+                pass

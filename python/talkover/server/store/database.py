@@ -81,7 +81,7 @@ class Database:
     async def _opening(self) -> AsyncIterator[None]:
         try:
             yield
-        # Drivers let their own errors through while connecting, such as for a wrong password.
+        # A driver lets some of its own errors through, such as for an unknown option in the URL.
         except Exception as error:
             await self.aclose()
             raise ConfigError(f"cannot open {shown(self._engine.url)}: {error}") from error
