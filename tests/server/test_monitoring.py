@@ -72,3 +72,11 @@ async def test_metrics_and_logs_tell_of_a_turn_and_an_error(serve_duplex, http, 
     assert entry["log_id"] == session.log_id
     assert line.endswith(f"call_id={entry['call_id']} log_id={session.log_id}")
     assert "forged\\nERROR" in line
+
+
+def test_a_trace_is_logged_whatever_its_exception_says():
+    error = ValueError("half a pair \ud83d, and \x1b[2J")
+    record = logging.makeLogRecord({"msg": "failed", "exc_info": (ValueError, error, None)})
+    record.levelname = "ERROR"
+    assert "half a pair ?" in json.loads(Formatter(json=True).format(record))["trace"]
+    assert Formatter(json=False).format(record).endswith("failed\nValueError: half a pair ?, and \\x1b[2J")

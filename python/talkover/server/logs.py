@@ -20,8 +20,8 @@ class Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         fields = {name: value for name in _FIELDS if (value := getattr(record, name, None))}
-        message = record.getMessage().encode(errors="replace").decode()
         trace = self.formatException(record.exc_info) if record.exc_info else ""
+        message, trace = (text.encode(errors="replace").decode() for text in (record.getMessage(), trace))
         if self._json:
             entry = {
                 "time": time,
@@ -34,8 +34,8 @@ class Formatter(logging.Formatter):
             [time, record.levelname, message, *(f"{name}={value}" for name, value in fields.items())]
         )
         # A provider's words stay on their line, and cannot drive the terminal.
-        line = _CONTROL.sub(lambda found: repr(found[0])[1:-1], line)
-        return f"{line}\n{trace}" if trace else line
+        lines = [line, *trace.split("\n")] if trace else [line]
+        return "\n".join(_CONTROL.sub(lambda found: repr(found[0])[1:-1], each) for each in lines)
 
 
 def _unquoted(record: logging.LogRecord) -> bool:
