@@ -9,6 +9,32 @@ from _typeshed import HasFileno
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+__all__ = [
+    "Call",
+    "Dialect",
+    "Ended",
+    "FrameParser",
+    "MediaDecoder",
+    "MediaReader",
+    "OggWriter",
+    "OpusDecoder",
+    "OpusEncoder",
+    "Pacer",
+    "Resampler",
+    "Ring",
+    "Runtime",
+    "Tls",
+    "VoiceDetector",
+    "decode_envelope",
+    "decode_protobuf",
+    "encode_envelope",
+    "encode_frame",
+    "encode_image",
+    "encode_protobuf",
+    "opus_microseconds",
+    "run_load",
+]
+
 _Bytes: TypeAlias = bytes | bytearray | memoryview
 _Pcm: TypeAlias = _Bytes | NDArray[np.int16]
 _Codec: TypeAlias = Literal["pcm", "opus"]
