@@ -60,9 +60,15 @@ class Hearing:
         """Go through a whole utterance without audio."""
         self.turn, self._start_ms = turn, self.ms
         self.ms = self._end_ms = self.ms + ONSET * FRAME_MS
-        yield Heard("start", turn, "", self._start_ms, self._end_ms)
-        yield Heard("guess", turn, turn.heard, self._start_ms, self._end_ms)
-        yield from self.commit()
+        if turn.transcript != "missed":
+            yield Heard("start", turn, "", self._start_ms, self._end_ms)
+            yield Heard("guess", turn, turn.heard, self._start_ms, self._end_ms)
+        if turn.transcript != "stalled":
+            yield from self.commit()
+
+    def restart(self) -> None:
+        """Recognise the utterance under way again, from its start."""
+        self._guesses = 0
 
     def forget(self) -> None:
         self.turn, self._voiced = None, 0
