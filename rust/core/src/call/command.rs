@@ -167,17 +167,27 @@ impl Call {
                     link.close(&mut out.link);
                 }
             }
-            command => {
-                if let Some(command) = self.command_device(now, command, out) {
-                    self.command_provider(now, command, out);
-                }
-            }
+
+            Command::Authenticate { .. }
+            | Command::Resume
+            | Command::Accept(_)
+            | Command::Ignore(_)
+            | Command::Stream { .. }
+            | Command::Burst(_)
+            | Command::Spurts { .. }
+            | Command::Send(_) => self.command_device(now, command, out),
+
+            Command::StartUplink
+            | Command::StopUplink
+            | Command::PauseUplink
+            | Command::Tell(_)
+            | Command::TellAfterAudio(_)
+            | Command::Inject(_) => self.command_provider(now, command, out),
         }
     }
 
-    /// Gives back a command that it did not take.
-    fn command_device(&mut self, now: Micros, command: Command, out: &mut Output) -> Option<Command> {
-        let Some(device) = &mut self.device else { return Some(command) };
+    fn command_device(&mut self, now: Micros, command: Command, out: &mut Output) {
+        let Some(device) = &mut self.device else { return };
         match command {
             Command::Authenticate { up, down, turns, idle } => {
                 device.inbound.authenticate(up, turns);
@@ -220,9 +230,8 @@ impl Call {
                 Downlink::Spurts(spurts) => spurts.send(now, &packet, &mut out.device),
                 _ => device.outbound.packet(&packet, &mut out.device),
             },
-            other => return Some(other),
+            _ => unreachable!("`command` sends only the device's commands here"),
         }
-        None
     }
 
     fn command_provider(&mut self, now: Micros, command: Command, out: &mut Output) {
@@ -239,7 +248,7 @@ impl Call {
             Command::Tell(message) => Link::write(&mut out.link, &provider.dialect, &message),
             Command::TellAfterAudio(text) => uplink.then(uplink::Item::Message(text)),
             Command::Inject(injection) => uplink.inject(now, *injection),
-            _ => {}
+            _ => unreachable!("`command` sends only the provider's commands here"),
         }
     }
 
