@@ -1,25 +1,23 @@
 """`talkover devices`: who may call without a token of their own, straight in the store."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from talkover.cli import options
+from talkover.cli.store import with_store
+
 if TYPE_CHECKING:
     from talkover.server.store.devices import Devices
 
 _Result = TypeVar("_Result")
-_config = click.option(
-    "--config", type=click.Path(path_type=Path), help="Settings file, instead of ./talkover.toml."
-)
 
 
 @click.group(invoke_without_command=True)
-@_config
+@options.config
 @click.pass_context
 def devices(context: click.Context, config: Path | None) -> None:
     """List, admit and revoke xiaozhi devices. Works beside a running server."""
@@ -29,7 +27,7 @@ def devices(context: click.Context, config: Path | None) -> None:
 
 
 @devices.command("list")
-@_config
+@options.config
 def list_devices(config: Path | None) -> None:
     """Show the devices that wait, then those that are admitted."""
     found = _run(config, lambda store: store.all())
@@ -46,7 +44,7 @@ def list_devices(config: Path | None) -> None:
 @devices.command()
 @click.argument("code")
 @click.option("--character", metavar="NPCID", help="The character that it becomes, instead of a new one.")
-@_config
+@options.config
 def admit(code: str, character: str | None, config: Path | None) -> None:
     """Let in the device that shows CODE."""
     device = _run(config, lambda store: store.admit(code, character))
@@ -55,20 +53,11 @@ def admit(code: str, character: str | None, config: Path | None) -> None:
 
 @devices.command()
 @click.argument("device")
-@_config
+@options.config
 def revoke(device: str, config: Path | None) -> None:
     """Void the token of DEVICE, an id or a MAC address. Its character and history stay."""
     click.echo(f"Revoked {', '.join(_run(config, lambda store: store.revoke(device)))}")
 
 
 def _run(config: Path | None, act: Callable[["Devices"], Awaitable[_Result]]) -> _Result:
-    # Imported here to keep `--help` quick.
-    from talkover.server.config import load_settings
-    from talkover.server.store import Store
-
-    async def run() -> _Result:
-        settings = load_settings(config or click.get_current_context().obj)
-        async with aclosing(await Store.open(settings)) as store:
-            return await act(store.devices)
-
-    return asyncio.run(run())
+    return with_store(config or click.get_current_context().obj, lambda _, store: act(store.devices))

@@ -1,4 +1,4 @@
-"""The options that `transcribe`, `say` and `translate` share."""
+"""The options that several commands share."""
 
 from pathlib import Path
 

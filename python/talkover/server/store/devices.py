@@ -110,4 +110,4 @@ class Devices:
         current = or_(devices.c.expires_s.is_(None), devices.c.expires_s > int(time.time()))
         async with self._database.transaction() as connection:
             rows = await connection.execute(_DEVICES.where(current, *conditions))
-            return [Device(**row) for row in rows.mappings()]
+            return [Device(*row) for row in rows.all()]
