@@ -13,6 +13,7 @@ from talkover.agent.toolkit import Tool
 from talkover.errors import InputError
 from talkover.fronts.base import FrontCall
 from talkover.fronts.device import DeviceCall
+from talkover.fronts.xiaozhi import REVOKED, XiaozhiCall
 from talkover.server.auth import Keys
 from talkover.server.config import Settings
 from talkover.server.desk import TaskDesk
@@ -158,14 +159,25 @@ class Calls:
         for call in self._by_character.get(npcid, ()):
             call.end("unknown character")
 
+    def on_revoked(self, device_id: str) -> None:
+        for call in self._all:
+            if isinstance(call, XiaozhiCall) and call.device_id == device_id:
+                call.end(REVOKED)
+
     async def _on_news(self, item: Item) -> None:
-        if item.kind == "deleted":
-            self.on_deleted(item.subject)
-            return
-        calls = self._by_character.get(item.subject, ())
+        match item.kind:
+            case "deleted":
+                self.on_deleted(item.subject)
+            case "revoked":
+                self.on_revoked(item.subject)
+            case "image":
+                await self._fetch_image(item.subject)
+
+    async def _fetch_image(self, npcid: str) -> None:
+        calls = self._by_character.get(npcid, ())
         wanted = any(call.session is None or call.session.sees for call in calls)
-        if wanted and (upload := await self._store.images.newest(item.subject)):
-            self.on_image(item.subject, upload.jpeg, upload.age_s)
+        if wanted and (upload := await self._store.images.newest(npcid)):
+            self.on_image(npcid, upload.jpeg, upload.age_s)
 
     async def aclose(self) -> None:
         """End every call, and wait until their history is in the store's hands."""

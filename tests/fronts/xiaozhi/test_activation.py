@@ -12,7 +12,6 @@ from websockets.asyncio.client import connect
 
 from talkover.cli import main
 from talkover.errors import InputError, ProtocolError
-from talkover.fronts.xiaozhi import call
 from talkover.server.store import devices
 from tests.calls import new_token
 from tests.parrot import parrot
@@ -80,7 +79,7 @@ async def test_no_service_until_it_is_admitted_nor_after_it_is_revoked(gateway, 
     await device.connect()
     [listed] = (await http.get("/v2/devices", headers=key)).json()["data"]
     await http.post("/v2/devices/revoke", headers=key, json={"device": listed["id"]})
-    await device.until(lambda: device.state == "closed", call.HEARTBEAT_S - 5)
+    await device.until(lambda: device.state == "closed", 10)
     await refused(device)
     assert await gateway.store.characters.get(listed["npcid"])
     stored = b"".join(path.read_bytes() for path in gateway.settings.data_dir.glob("talkover.db*"))
@@ -110,7 +109,7 @@ async def test_each_credential_opens_only_its_own_door(gateway, http, dial):
 
 
 async def test_a_token_outlasts_a_grant_and_dies_with_its_character(serve, dial):
-    gateway = await serve(parrot(), token_lifetime_s=3)
+    gateway = await serve(parrot(), token_lifetime_s=2)
     grant, device = gateway.devices_link().partition("#grant=")[2], await dial(gateway)
     await device.until(lambda: gateway.keys.unseal("grant", grant) is None)
     async with connect(
@@ -126,7 +125,7 @@ async def test_a_token_outlasts_a_grant_and_dies_with_its_character(serve, dial)
 async def test_waiting_devices_are_bounded_and_expire(gateway, unbox, monkeypatch):
     monkeypatch.setattr(devices, "MAX_WAITING", 2)
     with monkeypatch.context() as short:
-        short.setattr(devices, "CODE_LIFETIME_S", 3)
+        short.setattr(devices, "CODE_LIFETIME_S", 2)
         code = await (await unbox(gateway)).boot()
     await (await unbox(gateway)).boot()
     while len(await gateway.store.devices.all()) > 1:
@@ -138,8 +137,34 @@ async def test_waiting_devices_are_bounded_and_expire(gateway, unbox, monkeypatc
         await (await unbox(gateway)).boot()
 
 
+@pytest.mark.parametrize("crowd", ["192.0.2.1", "2001:db8::{}"])
+async def test_one_address_cannot_keep_others_from_waiting(gateway, http, unbox, monkeypatch, crowd):
+    async def boot(device, address):
+        return await http.post("/xiaozhi/ota/", headers=device.headers | {"X-Forwarded-For": address})
+
+    async def fill():
+        return [(await boot(await unbox(gateway), crowd.format(n))).status_code for n in range(5)]
+
+    monkeypatch.setattr(devices, "MAX_WAITING", 4)
+    assert await fill() == [200] * 4 + [429]
+    device = await unbox(gateway)
+    code = (await boot(device, "192.0.2.2")).json()["activation"]["code"]
+    assert await fill() == [429] * 5 and len(await gateway.store.devices.all()) == 4
+    assert (await gateway.store.devices.admit(code)).mac == device.mac
+
+
+async def test_revoking_a_device_spares_another_of_its_character(gateway, http, dial, unbox):
+    first, second = await dial(gateway), await unbox(gateway)
+    await gateway.store.devices.admit(await second.boot(), first.npcid)
+    await second.boot()
+    await second.connect()
+    await http.post("/v2/devices/revoke", headers=bearer(gateway.keys.api_key), json={"device": first.mac})
+    await first.until(lambda: first.state == "closed")
+    second.type("Still here.")
+    await second.until(lambda: second.subtitles)
+
+
 async def test_the_command_line_and_a_second_node_share_the_store(gateway, serve, unbox, monkeypatch):
-    monkeypatch.setattr(call, "HEARTBEAT_S", 0.1)
     monkeypatch.setenv("TALKOVER_DATA_DIR", str(gateway.settings.data_dir))
 
     async def run(*words):
@@ -155,7 +180,7 @@ async def test_the_command_line_and_a_second_node_share_the_store(gateway, serve
     device.websocket["url"] = f"ws://127.0.0.1:{other.port}/xiaozhi/v1/"
     await device.connect()
     assert "Revoked" in await run("revoke", device.mac.upper())
-    await device.until(lambda: device.state == "closed")
+    await device.until(lambda: device.state == "closed", 10)
     assert "no device has" in await run("revoke", device.mac)
 
 

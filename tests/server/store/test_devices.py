@@ -2,7 +2,7 @@ import asyncio
 
 from talkover.errors import InputError
 
-BOOT = ("24:0a:c4:12:34:56", "a secret of this device", "board/1.0", "http://toy.example:80")
+BOOT = ("24:0a:c4:12:34:56", "a secret of this device", "board/1.0", "http://toy.example:80", "192.0.2.1")
 
 
 async def test_two_nodes_admit_a_code_once_and_leave_no_stray_character(store, other, sql):

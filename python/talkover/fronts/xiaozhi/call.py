@@ -10,7 +10,6 @@ import math
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -31,7 +30,8 @@ WAKE_S = 0.4
 UNASKED_S = 2.0
 """A device that has not listened by then gets a session anyway, so that pushes reach it."""
 HEARTBEAT_S = 30.0
-"""Between keep-alives, well inside the firmware's 120 s, and between checks that it is still admitted."""
+"""Between keep-alives, well inside the firmware's 120 s."""
+REVOKED = "invalid token: restart the device to activate it"
 
 _TABLES = {"auto": VAD, "manual": MANUAL}
 
@@ -53,8 +53,11 @@ class XiaozhiCall(FrontCall):
     _hello: dict[str, Any]
     _vision: Mapping[str, str]
 
-    def __init__(self, line: Line, host: Host, admission: Callable[[], Awaitable[Admission]]) -> None:
+    def __init__(
+        self, line: Line, host: Host, device_id: str | None, admission: Callable[[], Awaitable[Admission]]
+    ) -> None:
         super().__init__(line, host)
+        self.device_id = device_id
         self._admission = admission
         self._screen = Screen(line)
         self._mcp = DeviceMcp(lambda request: self._screen.send("mcp", payload=request), self._check_turn)
@@ -231,12 +234,6 @@ class XiaozhiCall(FrontCall):
             if time.monotonic() - self._active_at > idle_s:
                 return self.end()
             self._screen.send("keepalive")
-            # A call goes on while the database is away.
-            with suppress(TalkoverError):
-                try:
-                    await self._admission()
-                except InputError as refusal:
-                    return self.end(str(refusal))
 
     async def _close(self) -> None:
         self._timer.clear()

@@ -3,12 +3,11 @@
 import socket
 from functools import partial
 from urllib.parse import parse_qs
-from weakref import WeakKeyDictionary
 
 from websockets.http11 import Request
 
 from talkover.errors import InputError
-from talkover.fronts.xiaozhi import Admission, XiaozhiCall
+from talkover.fronts.xiaozhi import REVOKED, Admission, XiaozhiCall
 from talkover.fronts.xiaozhi.bootstrap import VISION_PATH
 from talkover.server.auth import Keys
 from talkover.server.calls import Calls
@@ -16,15 +15,12 @@ from talkover.server.store import Store
 from talkover.server.store.devices import Device
 from talkover.stream.line import Line
 
-_REVOKED = "invalid token: restart the device to activate it"
-
 
 class Door:
     def __init__(self, store: Store, keys: Keys, calls: Calls) -> None:
         self._store = store
         self._keys = keys
         self._calls = calls
-        self._live: WeakKeyDictionary[XiaozhiCall, str | None] = WeakKeyDictionary()
 
     def token(self, device: Device) -> str:
         """A device fetches it only at boot, so it never expires. It is void once the device's row is gone."""
@@ -35,7 +31,7 @@ class Door:
         device_id = self._keys.unseal("device", token)
         device = await self._store.devices.get(device_id) if device_id else None
         if device is None or device.npcid is None:
-            raise InputError(_REVOKED)
+            raise InputError(REVOKED)
         return device.npcid, device.base_url
 
     def adopt(self, connection: socket.socket, upgrade: bytes, request: Request) -> None:
@@ -44,15 +40,14 @@ class Door:
         given = request.headers.get_all("Authorization") or query.get("authorization", [""])
         token = given[0].rpartition(" ")[2]
         line = Line(self._calls.switchboard, connection, upgrade, messages=True)
-        call = XiaozhiCall(line, self._calls, partial(self._admission, token))
-        self._live[call] = self._keys.unseal("device", token)
-        self._calls.adopt(call)
+        device_id = self._keys.unseal("device", token)
+        self._calls.adopt(XiaozhiCall(line, self._calls, device_id, partial(self._admission, token)))
 
     async def revoke(self, name: str) -> list[str]:
-        """Calls on this node end now, and those on others at their next heartbeat."""
+        """Calls on this node end now, and those on others when the news reaches them."""
         ids = await self._store.devices.revoke(name)
-        for call in [call for call, device_id in self._live.items() if device_id in ids]:
-            call.end(_REVOKED)
+        for device_id in ids:
+            self._calls.on_revoked(device_id)
         return ids
 
     async def _admission(self, token: str) -> Admission:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ipaddress import IPv6Network
 from typing import Any, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -60,7 +61,8 @@ def device_routes(settings: Settings, store: Store, access: Access, hooks: Hooks
             who = bootstrap.identity(request.headers)
             host = request.headers.get("host", "")
             base = bootstrap.base_url(settings.public_url or f"{request.scope['scheme']}://{host}")
-        if (device := await store.devices.announce(who.mac, who.client_id, who.board, base)) is None:
+        device = await store.devices.announce(who.mac, who.client_id, who.board, base, _source(request))
+        if device is None:
             raise HTTPException(429, f"{MAX_WAITING} devices already wait to be admitted")
         response.headers["Cache-Control"] = "no-store"
         if device.code is not None:
@@ -108,6 +110,16 @@ def device_routes(settings: Settings, store: Store, access: Access, hooks: Hooks
     both.include_router(routes)
     both.include_router(operator)
     return both
+
+
+def _source(request: Request) -> str:
+    """Who is asking. One IPv6 subscriber may have a whole /48."""
+    host = request.client.host if request.client else ""
+    try:
+        network = IPv6Network(host)
+    except ValueError:
+        return host
+    return str(network.network_address.ipv4_mapped or network.supernet(new_prefix=48))
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Store:
         self.news = News(database)
         self.secrets = Secrets(database)
         self.characters = Characters(database, self.news)
-        self.devices = Devices(database, self.characters)
+        self.devices = Devices(database, self.characters, self.news)
         self.history = History(database)
         self.images = Images(database, self.news)
         self.tasks = Tasks(database)

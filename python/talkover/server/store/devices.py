@@ -2,14 +2,17 @@
 
 import secrets
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from sqlalchemy import ColumnElement, delete, insert, or_, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from talkover.errors import InputError
 from talkover.server.store.characters import Characters
 from talkover.server.store.database import Database
+from talkover.server.store.news import News
 from talkover.server.store.tables import characters, devices
 
 MAX_WAITING = 100
@@ -43,29 +46,42 @@ def _fingerprint(mac: str, secret: str) -> str:
     return sha256(f"{mac} {secret}".encode()).hexdigest()
 
 
+async def _make_room(connection: AsyncConnection, source: str) -> bool:
+    """Take the newest place of the source that holds most, unless that would only make the two swap."""
+    query = select(devices.c.id, devices.c.source).where(devices.c.code.is_not(None))
+    waiting = (await connection.execute(query.order_by(devices.c.expires_s.desc()))).all()
+    places = Counter(row.source for row in waiting)
+    loser = max(waiting, key=lambda row: places[row.source], default=None)
+    if loser is None or places[loser.source] < places[source] + 2:
+        return False
+    removal = delete(devices).where(devices.c.id == loser.id, devices.c.code.is_not(None))
+    return (await connection.execute(removal)).rowcount > 0
+
+
 class Devices:
     """A device is its MAC address and its secret together. The same MAC with another secret is a stranger."""
 
-    def __init__(self, database: Database, all_characters: Characters) -> None:
+    def __init__(self, database: Database, all_characters: Characters, news: News) -> None:
         self._database = database
         self._characters = all_characters
+        self._news = news
 
-    async def announce(self, mac: str, secret: str, board: str, base_url: str) -> Device | None:
-        """Note that a device has booted. A new one begins to wait, or is None if too many do."""
+    async def announce(self, mac: str, secret: str, board: str, base_url: str, source: str) -> Device | None:
+        """Note that a device has booted at `source`. A new one begins to wait, or is None if too many do."""
         now, fingerprint = int(time.time()), _fingerprint(mac, secret)
-        news = {"board": board, "base_url": base_url, "seen_s": now}
+        latest = {"board": board, "base_url": base_url, "seen_s": now}
         async with self._database.transaction() as connection:
             await connection.execute(delete(devices).where(devices.c.expires_s <= now))
-            known = update(devices).where(devices.c.fingerprint == fingerprint).values(news)
+            known = update(devices).where(devices.c.fingerprint == fingerprint).values(latest)
             if not (await connection.execute(known)).rowcount:
                 taken = set(await connection.scalars(select(devices.c.code).where(devices.c.expires_s > now)))
-                if len(taken) >= MAX_WAITING:
+                if len(taken) >= MAX_WAITING and not await _make_room(connection, source):
                     return None
                 while (code := str(100_000 + secrets.randbelow(900_000))) in taken:
                     pass
                 names = {"id": secrets.token_hex(8), "fingerprint": fingerprint, "mac": mac, "code": code}
                 await connection.execute(
-                    insert(devices).values(**names, **news, expires_s=now + CODE_LIFETIME_S)
+                    insert(devices).values(**names, **latest, source=source, expires_s=now + CODE_LIFETIME_S)
                 )
         return await self.find(mac, secret)
 
@@ -103,6 +119,8 @@ class Devices:
         removal = delete(devices).where(or_(devices.c.id == named, devices.c.mac == named))
         async with self._database.transaction() as connection:
             if ids := list(await connection.scalars(removal.returning(devices.c.id))):
+                for device_id in ids:
+                    await self._news.add(connection, "revoked", device_id)
                 return ids
         raise InputError("no device has that id or MAC address")
 

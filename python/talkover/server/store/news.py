@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from talkover.server.store.database import Database
 from talkover.server.store.tables import news
 
-Kind = Literal["image", "deleted"]
+Kind = Literal["image", "deleted", "revoked"]
 
 KEEP_S = 3600
 """A node that is cut off from the database for longer misses some news."""
@@ -26,7 +26,7 @@ class Item(NamedTuple):
     at_us: int
     kind: Kind
     subject: str
-    """The character's npcid."""
+    """The character's npcid, or the id of a device that was revoked."""
 
 
 class News:

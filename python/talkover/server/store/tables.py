@@ -106,6 +106,7 @@ devices = Table(
     Column("code", AnyText, unique=True),
     Column("expires_s", BigInteger),
     Column("character_id", _Id, ForeignKey(characters.c.id, ondelete="CASCADE")),
+    Column("source", AnyText),
     Index("devices_by_character", "character_id"),
     Index("devices_by_expiry", "expires_s"),
 )
