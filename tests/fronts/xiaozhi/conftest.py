@@ -1,6 +1,20 @@
 import pytest
 
+from talkover.fronts.xiaozhi import call
 from talkover.testing import XiaozhiDevice
+
+
+@pytest.fixture(autouse=True)
+def _short_waits(_own_settings, monkeypatch):
+    """The model device runs on the real clock, so every wait here is paid for."""
+    monkeypatch.setenv("TALKOVER_VAD_SILENCE_MS", "200")
+    monkeypatch.setattr(call, "UNASKED_S", 0.5)
+
+
+@pytest.fixture
+def word(speech):
+    """Six packets of a voice."""
+    return speech[:11_520]
 
 
 @pytest.fixture

@@ -38,10 +38,10 @@ def fields(device, kind, name):
 
 
 @pytest.mark.parametrize(("mode", "version"), [("auto", 1), ("manual", 2), ("realtime", 3)])
-async def test_two_rounds_on_a_cascade(serve, dial, speech, mode, version):
-    device = await dial(await serve(parrot("Wow good day. Well met."), vad_silence_ms=300), version=version)
+async def test_two_rounds_on_a_cascade(serve, dial, word, mode, version):
+    device = await dial(await serve(parrot("Wow good day. Well met.")), version=version)
     for number in (1, 2):
-        await ask(device, mode, bytes(6400) + speech)
+        await ask(device, mode, bytes(3840) + word)
         await stops(device, number)
     assert said(device) == ["Wow good day.", "Well met."] * 2
     assert fields(device, "stt", "text") == ["Wow good day. Well met."] * 2
@@ -52,10 +52,10 @@ async def test_two_rounds_on_a_cascade(serve, dial, speech, mode, version):
 
 
 @pytest.mark.parametrize("mode", ["auto", "manual", "realtime"])
-async def test_f7_a_providers_reply_is_heard_to_its_padded_end(serve_duplex, dial, speech, mode):
+async def test_f7_a_providers_reply_is_heard_to_its_padded_end(serve_duplex, dial, word, mode):
     gateway, _ = await serve_duplex(Turn("Hello", Reply("Hi there.", seconds=1.01)))
     device = await dial(gateway)
-    await ask(device, mode, speech)
+    await ask(device, mode, word)
     await stops(device)
     assert (len(device.packets), device.dropped, device.early_stops) == (17, 0, 0)
     assert said(device) == ["Hi there."]
@@ -65,11 +65,11 @@ async def test_f7_a_providers_reply_is_heard_to_its_padded_end(serve_duplex, dia
     ]
 
 
-async def test_f6_a_stall_of_two_seconds_loses_no_packet(serve_duplex, dial, speech):
+async def test_f6_a_stall_of_two_seconds_loses_no_packet(serve_duplex, dial, word):
     """The full 30 s run on a simulated clock, in rust/core/tests/media/spurts.rs."""
     gateway, _ = await serve_duplex(Turn("Go on", Reply("A long tale.", seconds=2.99)))
     device = await dial(gateway)
-    await ask(device, "manual", speech)
+    await ask(device, "manual", word)
     await device.until(lambda: len(device.packets) > 6)
     device.stall(2)
     await stops(device)
@@ -91,10 +91,10 @@ async def test_the_model_drops_what_the_firmware_drops(serve, dial):
 
 
 @pytest.mark.parametrize("mode", ["manual", "realtime"])
-async def test_f13_an_aborted_turn_calls_no_tool_and_stays_silent(serve_duplex, dial, speech, mode):
+async def test_f13_an_aborted_turn_calls_no_tool_and_stays_silent(serve_duplex, dial, word, mode):
     gateway, sim = await serve_duplex(Turn("Louder", Reply("Turning it up.", seconds=60)))
     device = await dial(gateway, tools={"self.louder": lambda: True})
-    await ask(device, mode, speech)
+    await ask(device, mode, word)
     await device.until(lambda: device.packets)
     device.abort()
     await stops(device)
@@ -104,7 +104,7 @@ async def test_f13_an_aborted_turn_calls_no_tool_and_stays_silent(serve_duplex, 
 
 
 @pytest.mark.parametrize("mode", ["auto", "realtime"])
-async def test_an_abort_ends_the_reply_and_the_call_goes_on(serve, dial, speech, mode):
+async def test_an_abort_ends_the_reply_and_the_call_goes_on(serve, dial, word, mode):
     gateway = await serve(parrot("Yes."))
     device = await dial(gateway)
     device.listen(mode)
@@ -112,7 +112,7 @@ async def test_an_abort_ends_the_reply_and_the_call_goes_on(serve, dial, speech,
     await device.until(lambda: len(device.packets) > 5)
     device.abort()
     await stops(device)
-    await device.say(bytes(16000) + speech)
+    await device.say(bytes(9600) + word)
     await stops(device, 2)
     assert len(device.packets) < 150 and said(device)[-1] == "Yes."
     history = await history_of(gateway, device.npcid)
@@ -121,12 +121,12 @@ async def test_an_abort_ends_the_reply_and_the_call_goes_on(serve, dial, speech,
     await stops(device, 3)
 
 
-async def test_speech_interrupts_in_realtime(serve, dial, speech):
+async def test_speech_interrupts_in_realtime(serve, dial, word):
     device = await dial(await serve(parrot("Stop that.")))
     device.listen("realtime")
     device.type(LONG)
     await device.until(lambda: len(device.packets) > 5)
-    await device.say(speech)
+    await device.say(word)
     await device.until(lambda: said(device)[-1] == "Stop that." and device.state == "listening")
     assert len(device.packets) < 200 and device.dropped == 0
 
@@ -142,45 +142,45 @@ async def test_text_typed_over_a_reply_is_no_wake_word(serve, dial):
     await device.until(lambda: said(device)[-1] == "Enough.")
 
 
-async def test_a_wake_words_burst_is_no_question_in_realtime_either(serve, dial, speech):
+async def test_a_wake_words_burst_is_no_question_in_realtime_either(serve, dial, word):
     ears = Ears("What?")
     device = await dial(await serve(parrot(recognizer=ears)))
     device.listen("realtime")
     device.release()
-    device.wake("realtime", before=speech * 3)
-    await device.say(bytes(16000) + speech)
+    device.wake("realtime", before=word * 8)
+    await device.say(bytes(9600) + word)
     await stops(device)
-    assert len(speech) / 2 < len(ears.audio) < len(speech) * 3 and device.count("stt") == 1
+    assert len(word) / 2 < len(ears.audio) < len(word) * 8 and device.count("stt") == 1
 
 
-async def test_the_wake_word_is_no_question_and_gets_the_greeting(serve, dial, speech):
+async def test_the_wake_word_is_no_question_and_gets_the_greeting(serve, dial, word):
     ears = Ears("What?")
     device = await dial(await serve(parrot(recognizer=ears), greeting="I am here."))
-    device.wake("auto", before=speech * 2)
+    device.wake("auto", before=word * 5)
     await stops(device)
     assert (said(device), device.count("stt"), ears.audio) == (["I am here."], 0, b"")
 
 
-async def test_auto_mode_listens_on_after_a_turn_with_no_answer(serve, dial, speech):
+async def test_auto_mode_listens_on_after_a_turn_with_no_answer(serve, dial, word):
     ears = Ears("")
-    gateway = await serve(parrot(recognizer=ears), vad_silence_ms=200)
+    gateway = await serve(parrot(recognizer=ears))
     device = await dial(gateway)
-    await ask(device, "auto", speech + bytes(32000))
+    await ask(device, "auto", word + bytes(12_800))
     await eventually(lambda: ears.audio and not any(c.session.turn for c in gateway.calls._all))
     assert device.count("tts", "start") == 0
     ears.hears = "Now."
-    await device.say(bytes(6400) + speech)
+    await device.say(bytes(3840) + word)
     await stops(device)
     assert said(device) == ["Now."]
 
 
-async def test_the_mode_may_change_and_the_provider_keeps_the_history(serve_duplex, dial, speech):
-    gateway, sim = await serve_duplex()
+async def test_the_mode_may_change_and_the_provider_keeps_the_history(serve_duplex, dial, word):
+    gateway, sim = await serve_duplex(*[Turn("Hello", Reply("Hi.", seconds=0.1))] * 4)
     device = await dial(gateway)
     for number, mode in enumerate(["manual", "auto", "realtime", "manual"], 1):
         await asyncio.sleep(0.15)
         device.listen(mode)
-        await ask(device, mode, speech)
+        await ask(device, mode, word)
         await stops(device, number)
     assert len(await history_of(gateway, device.npcid)) == 8
     assert len(sim.sessions) == 3 and (device.dropped, device.count("alert")) == (0, 0)
@@ -221,17 +221,17 @@ async def test_an_agent_uses_tools_from_every_page_and_none_that_was_not_listed(
     assert methods == ["initialize", *["tools/list"] * 3, *["tools/call"] * 2]
 
 
-async def test_a_providers_model_calls_a_tool_within_one_spell_of_speaking(serve_duplex, dial, speech):
+async def test_a_providers_model_calls_a_tool_within_one_spell_of_speaking(serve_duplex, dial, word):
     gateway, _ = await serve_duplex(Turn("Louder", Reply(calls=[Call("self_louder")], then="It is.")))
     called = []
     device = await dial(gateway, tools={"self.louder": lambda: called.append(1)})
-    await ask(device, "auto", speech)
+    await ask(device, "auto", word)
     await stops(device)
     assert (called, said(device), device.count("tts", "start")) == ([1], ["It is."], 1)
 
 
 @pytest.mark.parametrize("mode", ["auto", "manual", "realtime"])
-async def test_a_frontend_agents_result_follows_the_models_own_words(serve_duplex, dial, speech, mode):
+async def test_a_frontend_agents_result_follows_the_models_own_words(serve_duplex, dial, word, mode):
     go = asyncio.Event()
 
     async def agent(task):
@@ -244,7 +244,7 @@ async def test_a_frontend_agents_result_follows_the_models_own_words(serve_duple
     )
     asked = []
     device = await dial(gateway, tools={"self.battery": lambda: asked.append(1)})
-    await ask(device, mode, speech)
+    await ask(device, mode, word)
     await stops(device)
     go.set()
     await stops(device, 2)
@@ -305,7 +305,7 @@ async def test_a_tasks_result_waits_for_the_next_connection(serve, dial):
 async def test_keepalives_come_until_nobody_has_spoken_for_too_long(serve, dial, monkeypatch):
     assert call.HEARTBEAT_S < 120 / 2
     monkeypatch.setattr(call, "HEARTBEAT_S", 0.05)
-    device = await dial(await serve(parrot(), idle_timeout_s=2))
+    device = await dial(await serve(parrot(), idle_timeout_s=1))
     device.listen("auto")
     await device.until(lambda: device.state == "closed")
     assert device.count("keepalive") > 1 and not device.count("alert")
@@ -331,7 +331,7 @@ async def test_bad_messages_do_no_harm(serve, dial):
 
 @pytest.mark.models
 async def test_real_models_hear_and_answer(serve, dial):
-    gateway = await serve(local=SMALL.model_dump(exclude_unset=True))
+    gateway = await serve(local=SMALL.model_dump(exclude_unset=True), vad_silence_ms=700)
     device = await dial(gateway)
     device.wake("auto")
     await device.say(recording("capital"))
