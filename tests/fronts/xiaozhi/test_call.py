@@ -92,7 +92,7 @@ async def test_the_model_drops_what_the_firmware_drops(serve, dial):
 
 @pytest.mark.parametrize("mode", ["manual", "realtime"])
 async def test_f13_an_aborted_turn_calls_no_tool_and_stays_silent(serve_duplex, dial, word, mode):
-    gateway, sim = await serve_duplex(Turn("Louder", Reply("Turning it up.", seconds=60)))
+    gateway, sim = await serve_duplex(Turn("Louder", Reply("Turning it up.", seconds=10)))
     device = await dial(gateway, tools={"self.louder": lambda: True})
     await ask(device, mode, word)
     await device.until(lambda: device.packets)
