@@ -102,7 +102,8 @@ class AudioDecoder:
     def __init__(self, mime: str | None, rate: int = _SPEECH_RATE) -> None:
         self.type = form = audio_type(mime)
         self._large = _LARGE_PCM if form.kind == "pcm" else _LARGE_COMPRESSED
-        self._unchanged = form == AudioType("pcm", rate)
+        self.unchanged = form == AudioType("pcm", rate)
+        """Whole samples would come out as they go in."""
         with self._naming_the_type():
             if form.kind == "pcm":
                 self._decoder = MediaDecoder.pcm(form.channels, form.rate, rate)
@@ -111,9 +112,9 @@ class AudioDecoder:
 
     def decode(self, data: bytes, *, last: bool = False) -> bytes:
         """The audio that `data` completes. `last` adds the tail, and the next chunk starts a new stream."""
-        if self._unchanged and not len(data) % 2:
+        if self.unchanged and not len(data) % 2:
             return data
-        self._unchanged = False
+        self.unchanged = False
         with self._naming_the_type():
             return self._decoder.decode(data, last)
 

@@ -81,6 +81,14 @@ class Scope(Line):
                 self.await_room(_PIECE)
                 await self._expect(0)
 
+    def offer(self, pcm: bytes) -> bool:
+        """Send what `upload` would send without waiting. If False, nothing was sent."""
+        if (heard := self._heard + len(pcm)) >= _PIECE:
+            return False
+        self._heard = heard
+        self.hear(pcm)
+        return True
+
     def drained(self) -> "asyncio.Future[None]":
         """Done when all of the audio so far has been sent or discarded."""
         self._probes += 1

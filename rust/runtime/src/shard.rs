@@ -24,6 +24,9 @@ const BUSY_CALLS: usize = 32;
 /// Input waits half of this on average. Against 1 ms it saves 8% of a call's cost, mostly by keeping
 /// the kernel's network code warm; frames are due on the beat, so they wait for nothing.
 const BEAT: Micros = 2 * MS;
+/// The beat of a shard that has served no device, as the library's. It has no frames to be on time
+/// for, and half a 20 ms packet is the most that audio waits.
+const SLOW_BEAT: Micros = 10 * MS;
 /// On its beat, a shard gathers provider messages and reports for this long before it wakes Python,
 /// which handles a batch far more cheaply than its events one by one. No audio waits for them.
 const GATHER: Micros = 50 * MS;
@@ -48,6 +51,7 @@ pub struct Shard {
     gathered: Vec<(CallId, Event)>,
     publish_at: Micros,
     phase: u32,
+    serves_devices: bool,
     meter: LoadMeter,
 }
 
@@ -72,6 +76,7 @@ impl Shard {
             gathered: Vec::new(),
             publish_at: NEVER,
             phase: 0,
+            serves_devices: false,
             meter: LoadMeter::default(),
         };
         Ok((shard, inbox))
@@ -108,7 +113,8 @@ impl Shard {
             if self.is_busy() {
                 let done = self.now();
                 if ready.iter().count() < ready.capacity() {
-                    self.sleep_until((woke / BEAT + 1) * BEAT);
+                    let beat = if self.serves_devices { BEAT } else { SLOW_BEAT };
+                    self.sleep_until((woke / beat + 1) * beat);
                 }
                 let now = self.now();
                 self.meter.beat(now, now - done, &self.inbox.gauges);
@@ -137,8 +143,10 @@ impl Shard {
         let mut timeout = Some(Duration::ZERO);
         if !self.is_busy() && self.unfinished.is_empty() && self.inbox.may_sleep() {
             let next = self.timers.peek().map_or(NEVER, |timer| timer.0.0).min(self.lingering.deadline());
-            // The poll counts in whole ms, so the last fraction of one is slept.
-            let whole_ms = next.saturating_sub(self.now()) / MS;
+            // The poll counts in whole ms, so the last fraction of one is slept. Only a device's frames
+            // are worth that second wake-up.
+            let left = next.saturating_sub(self.now());
+            let whole_ms = if self.serves_devices { left / MS } else { left.div_ceil(MS) };
             timeout = (next != NEVER).then_some(Duration::from_millis(whole_ms));
             if whole_ms == 0 {
                 self.sleep_until(next);
@@ -209,6 +217,7 @@ impl Shard {
     }
 
     fn insert(&mut self, id: CallId, device: Option<&Device>) -> usize {
+        self.serves_devices |= device.is_some();
         self.phase = (self.phase + PHASE_STEP) % 3000;
         let call = Call::new(self.context.now, device.map(|device| device.transport), self.phase);
         let index = self.free.pop().unwrap_or_else(|| {

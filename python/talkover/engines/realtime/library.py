@@ -5,7 +5,6 @@ import secrets
 import time
 from collections import deque
 from collections.abc import AsyncIterable, Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from talkover.engines.base import Brief, Message
@@ -55,6 +54,8 @@ class RealtimeCall:
         self._heard = False
         self._errors = 0
         self._changed = asyncio.Event()
+        self._active_at = 0.0
+        """When the provider last showed life."""
         self._destinations: dict[str, tuple[str | None, Callable[[Chunk], None]]] = {}
         brief = Brief(secrets.token_hex(6), self._history, adapter.tools, turns=self.turns)
         self.conversation = adapter.open(self.scope, brief, self)
@@ -145,16 +146,20 @@ class RealtimeCall:
 
     async def wait(self, condition: Callable[[], bool], silence_s: float) -> bool:
         """False if the provider is silent for `silence_s` first. Time spent in a tool does not count."""
-        since = time.monotonic()
+        self._active_at = time.monotonic()
         while not condition():
-            self._changed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_S if self.conversation.owes_reply else silence_s):
-                    await self._changed.wait()
-            if self._changed.is_set() or self.conversation.awaits_tools:
-                since = time.monotonic()
-            elif time.monotonic() - since >= silence_s - _LOOK_S:
+            if self.conversation.awaits_tools:
+                self._active_at = time.monotonic()
+            if (left := self._active_at + silence_s - time.monotonic()) <= 0:
                 return False
+            if self.conversation.owes_reply and not self.player.is_receiving:
+                left = min(left, _LOOK_S)
+            self._changed.clear()
+            timer = asyncio.get_running_loop().call_later(left, self._changed.set)
+            try:
+                await self._changed.wait()
+            finally:
+                timer.cancel()
         return True
 
     # The conversation's output
@@ -195,6 +200,7 @@ class RealtimeCall:
 
     def on_change(self, loss: ProviderError | None) -> None:
         self.due &= loss is None
+        self._active_at = time.monotonic()
         self._changed.set()
 
     def report(self, stream_id: str, error: TalkoverError) -> None:
@@ -211,11 +217,27 @@ class RealtimeCall:
             del self._destinations[chunk.stream_id]
         chunk.input_id, destination = known
         destination(chunk)
-        self._changed.set()
+        self._active_at = time.monotonic()
+        if chunk.bos or chunk.eos:
+            self._changed.set()
 
     async def _goodbye(self) -> None:
         if self.conversation.is_up:
             await self.conversation.aclose()
+
+    def _sends_at_once(self, chunk: Chunk) -> bool:
+        """A short cut for a live microphone's next chunk, which has nothing to decode or wait for."""
+        pcm, decoder = chunk.part, self._decoder
+        return (
+            decoder is not None
+            and decoder.unchanged
+            and (chunk.stream_id, chunk.mime) == self._decoding
+            and chunk.role == "user"
+            and isinstance(pcm, bytes)
+            and not (self.turns or chunk.label or chunk.bos or chunk.eos or len(pcm) % 2)
+            and not self.conversation.is_dialling
+            and self.scope.offer(pcm)
+        )
 
     async def _converse(self, source: AsyncIterable[Chunk]) -> None:
         starting = self.scope.spawn(self.conversation.start())
@@ -223,6 +245,8 @@ class RealtimeCall:
         async for chunk in source:
             if not isinstance(chunk, Chunk):
                 raise InputError(f"the source must yield Chunk objects, not {type(chunk).__name__}")
+            if self._sends_at_once(chunk):
+                continue
             if not self.takes(chunk):
                 self.outbox.forward(chunk)
             elif isinstance(part := chunk.part, str):
