@@ -10,7 +10,7 @@ from talkover import speech
 from talkover.speech import Chunk
 from talkover.stream import pcm_mime
 
-SERVICES = ("ast", "dialogue", "duplex", "openai")
+SERVICES = ("ast", "dialogue", "duplex", "openai", "source")
 
 
 async def microphone() -> AsyncIterator[Chunk]:
@@ -24,7 +24,16 @@ async def recording() -> AsyncIterator[Chunk]:
     yield Chunk("recording", "user", part=standard.SPEECH, mime=pcm_mime(16_000))
 
 
+async def source_alone() -> float:
+    """What the benchmark itself costs a Dialogue or OpenAI call, on either side: no client runs."""
+    async for _ in standard.paced(standard.SPEECH, 0.02):
+        pass
+    return standard.SPEECH_SECONDS + standard.ANSWER_SECONDS
+
+
 def prepare(service: str, url: str) -> standard.Call:
+    if service == "source":
+        return source_alone
     os.environ.update(dict.fromkeys(("DOUBAO_API_KEY", "DUPLEX_API_KEY", "OPENAI_API_KEY"), "anything"))
     client = speech.Doubao(base_url=url)
     adapter = {
