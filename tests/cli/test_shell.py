@@ -146,6 +146,23 @@ async def test_translate_prints_both_sides_and_saves_the_speech(stack):
     assert code == 2 and "the target language must be one of" in err
 
 
+async def test_translate_takes_one_of_chinese_and_english_to_mean_the_other(stack):
+    sim = await stack.enter_async_context(AstSimulator(lambda _: Turn("早。", "Hi."), timing=Timing.quick()))
+    save("one.wav", tone(0.3))
+    command = "translate", "one.wav", "--engine-url", sim.url
+    assert await talkover(*command, "--to", "en") == (0, b"Hi.\n", "")
+    code, _, err = await talkover(*command, "--from", "ja")
+    assert code == 2 and "--from ja needs --to" in err
+
+
+async def test_translate_does_not_save_over_its_input(stack):
+    sim = await stack.enter_async_context(AstSimulator([Turn("早。", "Hi.")], timing=Timing.quick()))
+    save("one.wav", tone(0.3))
+    code, _, err = await talkover("translate", "one.wav", "--engine-url", sim.url, "--save", "./one.wav")
+    assert (code, soundfile.read("one.wav", dtype="int16")[0].tobytes()) == (2, tone(0.3))
+    assert "would overwrite" in err
+
+
 def test_progress_waits_for_long_work_and_stays_off_standard_output(capsys, monkeypatch):
     with shell.Console() as console:
         console.progress(1, 0.1)

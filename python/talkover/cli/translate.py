@@ -1,12 +1,15 @@
 """`talkover translate`."""
 
+import os
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 import click
 
 from talkover.cli import options
+
+_OTHER = {"zh": "en", "en": "zh"}
 
 
 @click.command()
@@ -36,6 +39,10 @@ def translate(
     config: Path | None,
 ) -> None:
     """Translate the speech in an audio file, a line for each sentence. FILE may be - for standard input."""
+    with suppress(OSError):
+        if save and os.path.samefile(file, save):
+            raise click.UsageError(f"--save would overwrite {file}, which is being read")
+
     # Imported here to keep `--help` quick.
     from pydantic import ValidationError
 
@@ -46,6 +53,11 @@ def translate(
     account = shell.table("doubao-translate", config, base_url=engine_url)
     flags = {"source_language": source, "target_language": target, "speaker": voice}
     settings = account.model_dump(include=set(AstConfig.model_fields)) | {k: v for k, v in flags.items() if v}
+    source, target = settings["source_language"], settings["target_language"]
+    if source == "zhen" != target:
+        settings["source_language"] = _other(target, f"--to {target} needs --from")
+    elif target == "zhen" != source:
+        settings["target_language"] = _other(source, f"--from {source} needs --to")
     try:
         adapter = Ast(account, AstConfig(**settings, speech=save is not None))
     except ValidationError as error:
@@ -72,3 +84,9 @@ def translate(
             recording.check()
 
     shell.run(work())
+
+
+def _other(language: str, complaint: str) -> str:
+    if language not in _OTHER:
+        raise click.UsageError(complaint)
+    return _OTHER[language]
