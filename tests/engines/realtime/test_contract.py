@@ -277,8 +277,10 @@ async def test_s27_barge_in_gives_one_interrupted_eos_and_silences_the_old_reply
     call.send(*utterance())
     if stage == "pending":
         await call.until(lambda chunk: heard([chunk]))
-        sim.sessions[0].timing = QUICK
+        if kind == "openai":  # its simulator reads the delay only after the transcript
+            await eventually(lambda: any(each["type"] == "response.created" for each in sim.sessions[0].sent))
         await asyncio.sleep(0.02)
+        sim.sessions[0].timing = QUICK
     elif stage == "unread":
         await eventually(lambda: any(is_speech(chunk) and chunk.eos for chunk in call.unread()))
     else:
