@@ -1,15 +1,15 @@
 """`talkover serve`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
+from talkover.cli import options
 from talkover.engines import ENGINES
 
 
 @click.command()
-@click.option("--config", type=click.Path(path_type=Path), help="Settings file.  [default: talkover.toml]")
+@options.config
 @click.option("--host", help="Address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=int, help="For the page, REST and WebSocket devices.  [default: 8000]")
 @click.option("--tcp-port", type=int, help="For TCP devices.  [default: 8007]")

@@ -193,7 +193,7 @@ class TaskDesk:
                 await self._ledger.flush()
                 await self._collect()
                 failing = False
-            except Exception as error:  # While it connects, a driver lets its own errors through.
+            except Exception as error:  # Whatever it is, the beat must go on.
                 if not failing:
                     logger.warning("task results and pushes wait: %s", error)
                 failing = True
