@@ -82,5 +82,5 @@ async def test_openai_delegates_to_an_agent_and_speaks_its_result(gateway, place
 @pytest.mark.parametrize("interaction_mode", ["speech-shell", "frontend-agent"])
 @pytest.mark.parametrize("engine", ["doubao-dialogue", "doubao-translate"])
 async def test_an_engine_that_cannot_serve_an_agent_is_refused(gateway, engine, interaction_mode):
-    with pytest.raises(ConfigError, match="cannot be a speech shell|needs a model that calls tools"):
+    with pytest.raises(ConfigError, match=r"cannot be a speech shell|needs a model that calls tools"):
         await gateway(engine, agent=echo, interaction_mode=interaction_mode)
