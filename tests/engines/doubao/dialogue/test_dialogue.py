@@ -77,6 +77,8 @@ async def test_s43_s44_s45_an_illegal_step_fails_the_call_and_sends_nothing(begi
     with pytest.raises(InputError, match=fault):
         await call.finish()
     await session.wait_closed()
+    # The call can fail before SessionStarted reaches it, and then it has no session to finish.
+    sim.faults[:] = [each for each in sim.faults if end_asrs or each.kind != "no-close"]
     assert (len(session.received("EndASR")), session.audio) == (end_asrs, VOICE * end_asrs)
 
 
