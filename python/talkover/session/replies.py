@@ -58,7 +58,8 @@ class Owner(Protocol):
 
 class Replies:
     """With `text_first` each caption precedes its audio, and the owner ends the turn. Without, each
-    follows its audio, and an ending follows each reply. A front's `subtitles` always precede."""
+    follows its audio, and an ending follows each reply. A front's `subtitles` precede if they are
+    known in time, and hold no audio back."""
 
     def __init__(self, line: Line, front: Front, owner: Owner, *, aligned: bool, text_first: bool) -> None:
         self._line = line
@@ -177,7 +178,9 @@ class Replies:
             marks.append((_END, self._front.ending(turn)))
         if marks:
             self._line.mark(reply.segment, first, marks)
-        if self._text_first and (reply.captions or reply.text_done or reply.complete):
+        if self._text_first and (
+            self._front.subtitles or reply.captions or reply.text_done or reply.complete
+        ):
             self._line.admit(reply.segment)
 
     def _place(self, reply: Reply, start: int, end: int) -> int:

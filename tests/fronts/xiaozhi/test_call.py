@@ -65,6 +65,14 @@ async def test_f7_a_providers_reply_is_heard_to_its_padded_end(serve_duplex, dia
     ]
 
 
+async def test_a_providers_audio_does_not_wait_for_the_end_of_its_sentence(serve_duplex, dial, word):
+    gateway, _ = await serve_duplex(Turn("Go on", Reply("One long sentence.", seconds=60)))
+    device = await dial(gateway)
+    await ask(device, "auto", word)
+    await device.until(lambda: device.packets)
+    assert not device.subtitles
+
+
 async def test_f6_a_stall_of_two_seconds_loses_no_packet(serve_duplex, dial, word):
     """The full 30 s run on a simulated clock, in rust/core/tests/media/spurts.rs."""
     gateway, _ = await serve_duplex(Turn("Go on", Reply("A long tale.", seconds=2.99)))
@@ -92,7 +100,7 @@ async def test_the_model_drops_what_the_firmware_drops(serve, dial):
 
 @pytest.mark.parametrize("mode", ["manual", "realtime"])
 async def test_f13_an_aborted_turn_calls_no_tool_and_stays_silent(serve_duplex, dial, word, mode):
-    gateway, sim = await serve_duplex(Turn("Louder", Reply("Turning it up.", seconds=10)))
+    gateway, sim = await serve_duplex(Turn("Louder", Reply("Turning it up.", seconds=60)))
     device = await dial(gateway, tools={"self.louder": lambda: True})
     await ask(device, mode, word)
     await device.until(lambda: device.packets)
