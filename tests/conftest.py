@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import wave
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -14,6 +15,11 @@ from talkover.server.config import load_settings
 from talkover.server.gateway import Gateway
 from talkover.testing import DuplexSimulator, Timing
 from tests.calls import new_token
+
+
+def pytest_configure():
+    """A background job ignores SIGINT, and the commands that tests interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_asyncio_loop_factories():

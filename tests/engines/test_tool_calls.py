@@ -74,7 +74,7 @@ async def test_f13_a_call_from_an_aborted_reply_never_reaches_the_device(serve_d
     def unlock():
         """Open the door."""
 
-    gateway, sim = await serve_duplex(Turn("Open.", Reply("Opening.", seconds=60)))
+    gateway, sim = await serve_duplex(Turn("Open.", Reply("Opening. " * 60, seconds=60)))
     phone = await Phone.place(stack, gateway, await new_token(gateway), mode=mode, tools=[unlock])
     model = await sim.session()
     await phone.call.send_audio(tone(0.1))

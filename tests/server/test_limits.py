@@ -79,6 +79,14 @@ async def test_only_the_vendors_own_host_has_a_dial_limit_by_default(serve_duple
         await stack.enter_async_context(connect(gateway.tcp_url, token))
 
 
+async def test_a_database_that_hangs_refuses_the_call_in_time(serve_duplex, stack, monkeypatch):
+    gateway, _ = await serve_duplex()
+    monkeypatch.setattr("talkover.server.calls.LOAD_S", 0.05)
+    monkeypatch.setattr(gateway.store, "load_call", lambda _: asyncio.Event().wait())
+    with pytest.raises(ProtocolError, match="the database is unavailable"):
+        await stack.enter_async_context(connect(gateway.tcp_url, await new_token(gateway)))
+
+
 async def test_a_drain_refuses_new_calls_and_waits_for_the_live_ones(serve_duplex, stack):
     gateway, _ = await serve_duplex()
     token = await new_token(gateway)

@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 UPLOAD_LIFETIME_S = 60.0
 """For how long a model is shown an uploaded picture. A device uploads first and then asks about it."""
+LOAD_S = 8.0
+"""For the database to give a call its character. Clients wait 10 s for the answer to AUTH."""
 _CLOSE_S = 3.0
 """For the calls to say goodbye to their providers."""
 _SPARE_DESCRIPTORS = 128
@@ -100,14 +102,16 @@ class Calls:
         self._by_character.setdefault(npcid, set()).add(call)
         self._neighbours.follow()
         try:
-            if (record := await self._store.load_call(npcid)) is None:
+            async with asyncio.timeout(LOAD_S):
+                record = await self._store.load_call(npcid)
+            if record is None:
                 raise InputError("unknown character")
             character = record.character
             engine = await self._engines.get(character.engine)
             seen = engine.sees_images or self._desk.plan.mode
-            upload = await self._store.images.newest(npcid) if seen else None
-        except StoreError as error:
-            logger.error("a call cannot start: %s", error)
+            upload = await asyncio.wait_for(self._store.images.newest(npcid), LOAD_S) if seen else None
+        except (StoreError, TimeoutError) as error:
+            logger.error("a call cannot start: %s", str(error) or "the database does not answer")
             raise InputError("the database is unavailable; try again") from None
         image = (upload.jpeg, UPLOAD_LIFETIME_S - upload.age_s) if upload else None
         metrics.calls_started.inc()
