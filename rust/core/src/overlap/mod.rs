@@ -28,6 +28,9 @@ const QUIET: i16 = 328;
 const LINGER: Micros = 2000 * MS;
 /// How much later than its samples' count says a microphone frame may come, and still be placed by that count.
 const JITTER: Micros = 60 * MS;
+/// The count makes up one part in this many of its lag with each frame. Left to lag, after a gap or from a
+/// slow device clock, it would put a near echo before the reply that made it.
+const CATCH_UP: Micros = 32;
 const FRAME_TIME: Micros = FRAME as Micros * 1000 * MS / RATE as Micros;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +59,9 @@ impl Overlap {
     /// Takes whole samples of the microphone. `clean` gets them without the reply's echo.
     pub fn hear(&mut self, now: Micros, pcm: &[u8], sent: &Sent, clean: Option<impl FnMut(&[u8])>) {
         let after_quiet = self.heard_until > 0;
-        self.heard_until = (self.heard_until + duration(pcm)).clamp(now.saturating_sub(JITTER), now);
+        let lag =
+            if after_quiet { now.saturating_sub(self.heard_until + duration(pcm)).min(JITTER) } else { 0 };
+        self.heard_until = now - (lag - lag / CATCH_UP);
         if is_loud(pcm) {
             self.ear.get_or_insert_with(|| Box::new(Ear::new(after_quiet))).loud_at = now;
         }

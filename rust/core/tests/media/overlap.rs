@@ -40,9 +40,15 @@ struct Room {
 
 impl Room {
     fn new() -> Self {
+        Self::opening_at(0)
+    }
+
+    /// The microphone's first sample is taken this far into the call.
+    fn opening_at(ms: usize) -> Self {
         let mut rig = Rig::duplex();
         rig.command(Command::PauseOnSpeech);
         let mut room = Self { rig, paths: Vec::new(), codec: None, clock: 0 };
+        room.mute(ms);
         room.quiet(120);
         room
     }
@@ -64,6 +70,12 @@ impl Room {
     fn downlink(&self) -> Vec<i16> {
         let audio = self.rig.frames.iter().filter(|frame| frame.0 == kind::AUDIO);
         audio.flat_map(|frame| frame.2.as_chunks().0).map(|&x| i16::from_le_bytes(x)).collect()
+    }
+
+    /// The microphone sends nothing.
+    fn mute(&mut self, ms: usize) {
+        self.rig.wait(ms as u64);
+        self.clock += ms * PER_MS;
     }
 
     fn quiet(&mut self, ms: usize) {
@@ -219,6 +231,19 @@ fn echo_never_pauses_a_reply_and_a_voice_over_it_does() {
             room.say(&speech(user, 480).iter().map(|x| x / 2).collect::<Vec<_>>());
             assert_eq!(room.steps(), [Step::Pause], "{delay_ms} ms, {coloured}, {coded}");
         }
+    }
+}
+
+#[test]
+fn a_near_echo_is_known_from_the_first_frame_and_after_a_gap_in_the_microphone() {
+    for gap_ms in [0, 600] {
+        let mut room = Room::opening_at(600);
+        room.mute(gap_ms);
+        room.quiet(5 * gap_ms);
+        room.paths = vec![(10 * PER_MS, 0.178)];
+        room.reply(&speech("interrupt", 3000));
+        room.quiet(3000);
+        assert_eq!(room.steps(), [], "after a gap of {gap_ms} ms");
     }
 }
 
