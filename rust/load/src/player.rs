@@ -151,7 +151,7 @@ impl Player {
         let whole = reply.barge_in.is_none();
         let (slack, gap) = match self.expected {
             Expected::Tone(_) => (TONE_SLACK_SAMPLES, reply.span.end - reply.span.start - reply.voiced),
-            Expected::Speech(_) => (SPEECH_SLACK_SAMPLES, 0),
+            Expected::Speech(_) => (SPEECH_SLACK_SAMPLES, -owed),
         };
         tally.replies += 1;
         tally.silent_replies += i64::from(!reply.started);
@@ -210,6 +210,19 @@ mod tests {
         assert_eq!(heard(".####...", (0, 0), None)["downlink_bytes_lost"], 3200);
         assert_eq!(heard(".##.###.", (0, 0), None)["gap_ms_per_reply"], 100.0);
         assert_eq!(heard("........", (0, 0), None)["silent_replies"], 1);
+    }
+
+    #[test]
+    fn speech_that_was_paused_has_a_gap() {
+        let mut tally = Tally { window: 0..2 * SECOND, ..Tally::default() };
+        let mut player = Player::new(Expected::Speech(4800));
+        player.reply.first_delta = Some(0);
+        // The middle frame of three is a pause between words, and four more are put in.
+        for (index, level) in (0..).zip([9000, 0, 0, 0, 0, 0, 9000]) {
+            player.hear(&[level; 1600], 1 + index * 100 * MS, &mut tally);
+        }
+        player.judge(SECOND, &mut tally);
+        assert_eq!(tally.report(1)["gap_ms_per_reply"], 400.0);
     }
 
     #[test]
