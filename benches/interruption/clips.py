@@ -24,6 +24,9 @@ REPLY_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium")
 REPLY_DBFS = -18
 ECHO_DB = -15
 
+_STREAMS = {"tuning": 0, "held_out": 2}
+"""Of random numbers. Give the held-out part a new one whenever its results have guided a change."""
+
 _PIPER = (*REPLY_VOICES, "en_GB-cori-high")
 # The parts share the Piper voices, and no phrase, espeak-ng voice or seed.
 _ESPEAK = {"tuning": ("en-us", "en-gb+f3"), "held_out": ("en-gb", "en-us+f2")}
@@ -69,7 +72,7 @@ def reply(voice: str) -> Sound:
 
 
 def clips(part: Part, seed: int = 0) -> list[Clip]:
-    rng = np.random.default_rng([seed, part == "held_out"])
+    rng = np.random.default_rng([seed, _STREAMS[part]])
     return [_clip(part, kind, number, rng) for kind, count in COUNTS.items() for number in range(count)]
 
 

@@ -40,6 +40,22 @@ async def test_silence_and_noise_are_not_words(level):
     assert await transcribe(np.random.default_rng(0).normal(0, level, 32000).astype("<i2").tobytes()) == ""
 
 
+async def test_only_short_doubtful_words_over_a_reply_are_taken_for_a_hum(monkeypatch):
+    async def heard(pcm, **fields):
+        stage = whisper().briefed(brief(**fields))
+        return [c async for c in stage.transform(only(Chunk("a", "user", part=pcm, mime=pcm_mime(16000))))][
+            -1
+        ].part
+
+    words, halt = recording("capital")[:40_000], recording("interrupt")[:24_000]
+    assert "capital" in await heard(words, overlapping=True)
+    monkeypatch.setattr("talkover.engines.local.whisper.DOUBTFUL", 0)
+    assert await heard(words, overlapping=True) == ""
+    assert "capital" in await heard(words)
+    assert "capital" in await heard(words + silence(500), overlapping=True)
+    assert await heard(halt, overlapping=True)
+
+
 async def test_a_pause_is_answered_early_and_not_recognised_again(monkeypatch):
     stage, passes, guessed = whisper().briefed(brief(language="auto")), [], asyncio.Event()
     run = stage._transcribe

@@ -1,6 +1,7 @@
 """The recognition stage, on Whisper."""
 
 import asyncio
+import re
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -40,7 +41,13 @@ NO_SPEECH = 0.6
 
 BACKCHANNELS = {"<|en|>": " Mm-hmm. Okay. Wait. Uh-huh. Stop. Yeah. Hmm.", "<|zh|>": "嗯。等一下。嗯嗯。哦。"}
 """What Whisper is told came before speech over a reply. Without that it makes words of a hum."""
+NOD_SECONDS = 1.4
+"""The most audio that a back-channel makes: 0.8 s, and what the detector adds at both ends."""
+DOUBTFUL = -0.85
+"""The mean log probability under which English words, that short and over a reply, are a misheard hum."""
 
+_HALT = re.compile(r"\b(?:stop|wait)\b", re.IGNORECASE)
+"""Believed however doubtful: missing one of these is worse than stopping for a hum."""
 _SECOND = 2 * RATE  # bytes
 
 
@@ -126,8 +133,12 @@ class Whisper:
             # CTranslate2 writes at most half of `max_length`.
             max_length=min(len(context) + 2 * int(TOKENS_PER_SECOND * (seconds + 1)), 448),
             return_no_speech_prob=True,
+            return_scores=True,
         )
         text: str = self._tokenizer.decode(result.sequences_ids[0])
+        may_be_hum = self._overlapping and language == "<|en|>" and seconds <= NOD_SECONDS
+        if may_be_hum and result.scores[0] < DOUBTFUL and not _HALT.search(text):
+            return ""
         return "" if result.no_speech_prob > NO_SPEECH else text
 
 
