@@ -21,7 +21,7 @@ class DuplexSession(Session):
         super().__init__(line, front, caller, wishes, settings, turns=False, playback=overlap)
         if overlap:
             line.on_overlap = overlap.on_step
-            line.pause_on_speech()
+            line.pause_on_speech(True)
 
     @property
     def turn(self) -> bytes:
@@ -38,6 +38,10 @@ class DuplexSession(Session):
         if self.settings.greeting:
             self.gate.hold(Hold.ANSWER, time.monotonic())
             self.conversation.say(self.settings.greeting)
+
+    async def vacate(self, caller: Caller) -> Caller:
+        self.line.pause_on_speech(False)
+        return await super().vacate(caller)
 
     def interrupt(self) -> None:
         self.cut_replies()

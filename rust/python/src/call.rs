@@ -276,8 +276,8 @@ impl Call {
         self.0.command(Command::Hold(hold));
     }
 
-    fn pause_on_speech(&self) {
-        self.0.command(Command::PauseOnSpeech);
+    fn pause_on_speech(&self, on: bool) {
+        self.0.command(Command::PauseOnSpeech(on));
     }
 
     fn speech_judged(&self) {

@@ -76,8 +76,8 @@ pub enum Command {
     Hold(bool),
     /// Whether the provider's report of speech interrupts.
     BargeIn(bool),
-    /// From now on, a voice over a reply pauses it.
-    PauseOnSpeech,
+    /// Whether a voice over a reply pauses it.
+    PauseOnSpeech(bool),
     /// The session has confirmed or dismissed the latest voice.
     SpeechJudged,
 
@@ -145,7 +145,11 @@ impl Call {
             }
             Command::Hold(hold) => self.replies.hold = hold,
             Command::BargeIn(barge_in) => self.barge_in = barge_in,
-            Command::PauseOnSpeech => {
+            Command::PauseOnSpeech(false) => {
+                (self.microphone.overlap, self.replies.playout.sent) = (None, None);
+                self.replies.playout.resume();
+            }
+            Command::PauseOnSpeech(true) => {
                 self.microphone.overlap.get_or_insert_default();
                 self.replies.playout.sent.get_or_insert_default();
             }

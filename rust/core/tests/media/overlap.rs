@@ -16,7 +16,7 @@ const FRAME: usize = opus::FRAME;
 const LEVEL: i16 = 10_000;
 
 /// A recording from its first sound to its last, in a loop, with a peak of -6 dBFS.
-fn speech(name: &str, ms: usize) -> Vec<i16> {
+pub fn speech(name: &str, ms: usize) -> Vec<i16> {
     let wav = std::fs::read(format!("{}/../../tests/data/{name}.wav", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let pcm: Vec<i32> = wav[44..].as_chunks().0.iter().map(|&x| i16::from_le_bytes(x).into()).collect();
     let peak = pcm.iter().map(|x| x.abs()).max().unwrap();
@@ -27,6 +27,11 @@ fn speech(name: &str, ms: usize) -> Vec<i16> {
 
 fn voice(ms: usize) -> Vec<i16> {
     speech("capital", ms)
+}
+
+pub fn steps(events: &[Event]) -> Vec<Step> {
+    let step = |event: &Event| if let Event::Overlap(step) = event { Some(*step) } else { None };
+    events.iter().filter_map(step).collect()
 }
 
 struct Room {
@@ -46,7 +51,7 @@ impl Room {
     /// The microphone's first sample is taken this far into the call.
     fn opening_at(ms: usize) -> Self {
         let mut rig = Rig::duplex();
-        rig.command(Command::PauseOnSpeech);
+        rig.command(Command::PauseOnSpeech(true));
         let mut room = Self { rig, paths: Vec::new(), codec: None, clock: 0 };
         room.mute(ms);
         room.quiet(120);
@@ -106,8 +111,7 @@ impl Room {
     }
 
     fn steps(&self) -> Vec<Step> {
-        let step = |event: &Event| if let Event::Overlap(step) = event { Some(*step) } else { None };
-        self.rig.events.iter().filter_map(step).collect()
+        steps(&self.rig.events)
     }
 
     fn tapped(&self) -> Vec<u8> {

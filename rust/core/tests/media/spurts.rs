@@ -6,8 +6,11 @@ use talkover_core::call::{Call, Command, Event, Output};
 use talkover_core::device::{Header, Packet, Transport, cue};
 use talkover_core::mic::Gate;
 use talkover_core::opus::{Decoder, Encoder, FRAME, Form, LOOKAHEAD};
+use talkover_core::overlap::Step;
 use talkover_core::ws::{self, Opcode};
 use talkover_core::{MS, NEVER};
+
+use crate::overlap::speech;
 
 /// A device behind a link that takes any number of bytes. Times are in ms.
 #[derive(Default)]
@@ -103,6 +106,83 @@ impl Player {
             _ => self.dropped += 1,
         }
     }
+}
+
+/// A player whose microphone is open, and hears it 15 dB down.
+struct Room {
+    player: Player,
+    call: Call,
+    /// In samples, as `speaker` is.
+    delay: usize,
+    speaker: Vec<i16>,
+    decoded: usize,
+    codec: (Encoder, Decoder),
+}
+
+impl Room {
+    fn playing(reply: &[i16], delay_ms: usize, latency: u64) -> Self {
+        let mut player = Player { latency, ..Player::default() };
+        let mut call = player.dial();
+        player.tell(&mut call, Command::PauseOnSpeech(true));
+        player.tell(&mut call, Command::Tap);
+        player.tell(&mut call, Command::Gate(Gate::Open));
+        let mut codec = (Encoder::new(Form::Bare, 0), Decoder::new());
+        codec.1.expect(Form::Bare);
+        let mut room = Self { player, call, delay: delay_ms * 16, speaker: Vec::new(), decoded: 0, codec };
+        room.say(&[0; 3 * FRAME]);
+        room.player.reply(&mut room.call, 1, reply);
+        room
+    }
+
+    fn say(&mut self, near: &[i16]) {
+        for piece in near.as_chunks::<FRAME>().0 {
+            let from = self.player.now as usize * 16;
+            for _ in 0..60 {
+                self.player.run(&mut self.call, 1);
+                if let Some(packet) = self.player.played.get(self.decoded) {
+                    self.speaker.resize((self.player.now as usize - 1) * 16, 0);
+                    self.codec.1.decode(packet, &mut self.speaker);
+                    self.decoded += 1;
+                }
+            }
+            let echo = |n: usize| self.speaker.get(n.checked_sub(self.delay)?);
+            let pcm = std::array::from_fn(|n| piece[n] + echo(from + n).map_or(0, |x| x / 45 * 8));
+            let mut packet = Vec::new();
+            self.codec.0.encode(&pcm, &mut packet);
+            let (now, out) = (self.player.now * MS, &mut self.player.out);
+            self.call.from_device(now, &mut masked(Opcode::Binary, &packet), out);
+            self.call.poll(now, out);
+        }
+    }
+
+    fn steps(&self) -> Vec<Step> {
+        crate::overlap::steps(&self.player.out.events)
+    }
+}
+
+#[test]
+fn echo_never_pauses_a_spurt_and_a_voice_over_it_pauses_it_without_loss() {
+    let (mut wrong, mut delays) = (Vec::new(), Vec::new());
+    for [reply, user] in [["capital", "interrupt"], ["interrupt", "capital"]] {
+        for (delay_ms, latency) in (50..=300).step_by(50).flat_map(|ms| [(ms, 2), (ms, 40)]) {
+            let mut room = Room::playing(&speech(reply, 3990), delay_ms, latency);
+            room.say(&[0; 30 * FRAME]);
+            let (by_echo, onset) = (room.steps(), room.player.now);
+            room.say(&speech(user, 960).iter().map(|x| x / 2).collect::<Vec<_>>());
+            room.say(&[0; 4 * FRAME]);
+            // The last packet holds only the fade.
+            delays.push(room.player.busy_until as i64 - 60 - onset as i64);
+            room.say(&[0; 60 * FRAME]);
+            let Player { played, dropped, cues, stopped_early, .. } = &room.player;
+            let seen = (by_echo, room.steps(), played.len(), *dropped, cues.len(), *stopped_early);
+            if seen != (vec![], vec![Step::Pause, Step::Resume], 67 + 1, 0, 2, false) {
+                wrong.push((reply, delay_ms, latency, seen));
+            }
+        }
+    }
+    delays.sort_unstable();
+    assert_eq!(wrong, []);
+    assert!(delays[delays.len() / 2] <= 400, "{delays:?}");
 }
 
 fn packets(pcm: &[i16]) -> Vec<Vec<u8>> {
