@@ -1,10 +1,10 @@
 """When the gateway may speak unasked: never over the user, a reply, or a reply that is about to come."""
 
 import math
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 
-class Hold(Enum):
+class Hold(IntEnum):
     SPEECH = auto()
     """The user is speaking."""
     OVERLAP = auto()

@@ -87,9 +87,12 @@ impl Shard {
         let (mut ready, mut orders) = (mio::Events::with_capacity(1024), Vec::new());
         loop {
             let woke = self.wait(&mut ready);
-            for event in &ready {
-                self.run_timers();
-                self.on_ready(event);
+            // Like work together: the devices, then the providers.
+            for side in [Side::Device, Side::Link] {
+                for event in ready.iter().filter(|event| event.token().0 % 2 == side as usize) {
+                    self.run_timers();
+                    self.on_ready(event, side);
+                }
             }
             self.inbox.take(&mut orders);
             let mut orders = orders.drain(..).peekable();
@@ -175,13 +178,12 @@ impl Shard {
         }
     }
 
-    fn on_ready(&mut self, event: &mio::event::Event) {
+    fn on_ready(&mut self, event: &mio::event::Event, side: Side) {
         let Token(token) = event.token();
         if token >= linger::FIRST_TOKEN {
             let Context { now, registry, buffers, .. } = &mut self.context;
             self.lingering.on_ready(*now, event.token(), registry, &mut buffers.wire);
         } else if event.token() != WAKER {
-            let side = if token % 2 == Side::Device as usize { Side::Device } else { Side::Link };
             self.step(token / 2, |slot, context| {
                 if let Some(socket) = &mut slot.sockets[side as usize] {
                     socket.closing |= event.is_read_closed() || event.is_error();
