@@ -132,7 +132,7 @@ async def test_typing_in_duplex_switches_the_mode(page, site):
 
 @browser
 async def test_push_to_talk_by_keyboard_by_tap_and_by_holding(page, site):
-    for key in ("Tab", "Tab", "Tab", "ArrowLeft", "Shift+Tab", "Space"):
+    for key in ("Tab", "Tab", "Tab", "Tab", "ArrowLeft", "Shift+Tab", "Space"):
         await page.keyboard.press(key)
     device = await site.device()
     assert "mode:manual" in await device.accept()

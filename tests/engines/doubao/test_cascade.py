@@ -20,7 +20,7 @@ async def services(stack, monkeypatch):
     asr = await stack.enter_async_context(AsrSimulator([Turn("What time is it?")]))
     voice = TtsSimulator(lambda _: Reply(audio=level(900, 0.5)), timing=Timing.quick())
     tts = await stack.enter_async_context(voice)
-    chat = await stack.enter_async_context(scripted(says("It is noon. ", "Have lunch.")))
+    chat = await stack.enter_async_context(scripted(says("It is noon. ", "The door is open.")))
     return asr, tts, chat, {"base_url": base_url(asr), "tts_base_url": base_url(tts), "llm_url": chat.url}
 
 
@@ -42,7 +42,7 @@ async def test_a_device_is_heard_and_answered_in_its_characters_voice(services, 
     await call.end_turn()
     events = await until(call)
     assert chat.bodies[-1]["messages"][-1]["content"] == "What time is it?"
-    assert texts_of(events, Text)[-2:] == ["It is noon.", "Have lunch."]
+    assert texts_of(events, Text)[-2:] == ["It is noon.", "The door is open."]
     assert seconds_at(events, 900) == pytest.approx(1, abs=0.05)
     assert {synthesis.params["speaker"] for synthesis in tts.syntheses} == {"S_hers"}
 
@@ -65,7 +65,7 @@ async def test_whisper_can_hear_for_a_doubao_voice(services):
 async def test_piper_can_speak_for_doubao_recognition(services, speech):
     chunks = await converse(services[3] | {"voice": "local"}, audio(speech))
     rate = pcm_rate(next(chunk.mime for chunk in chunks if isinstance(chunk.part, bytes)))
-    assert "lunch" in await transcribe(sound(chunks), rate)
+    assert "door is open" in await transcribe(sound(chunks), rate)
     assert not services[1].handshakes
 
 
