@@ -160,6 +160,15 @@ impl Shard {
             _ => {}
         }
         let woke = self.now();
+        // Noted before any frame goes out, so that one due now has what its provider has just sent.
+        for event in ready.iter() {
+            let Token(token) = event.token();
+            let slot = self.slots.get_mut(token / 2).and_then(Option::as_mut);
+            if let Some(socket) = slot.and_then(|slot| slot.sockets[token % 2].as_mut()) {
+                socket.closing |= event.is_read_closed() || event.is_error();
+                socket.readable |= event.is_readable() || socket.closing;
+            }
+        }
         self.run_timers();
         woke
     }
@@ -185,10 +194,6 @@ impl Shard {
             self.lingering.on_ready(*now, event.token(), registry, &mut buffers.wire);
         } else if event.token() != WAKER {
             self.step(token / 2, |slot, context| {
-                if let Some(socket) = &mut slot.sockets[side as usize] {
-                    socket.closing |= event.is_read_closed() || event.is_error();
-                    socket.readable |= event.is_readable() || socket.closing;
-                }
                 if event.is_writable() {
                     slot.on_writable(side, context);
                 }
