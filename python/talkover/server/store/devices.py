@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import starmap
 
 from sqlalchemy import ColumnElement, delete, insert, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -128,4 +129,4 @@ class Devices:
         current = or_(devices.c.expires_s.is_(None), devices.c.expires_s > int(time.time()))
         async with self._database.transaction() as connection:
             rows = await connection.execute(_DEVICES.where(current, *conditions))
-            return [Device(*row) for row in rows.all()]
+            return list(starmap(Device, rows.all()))
