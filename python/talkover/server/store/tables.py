@@ -15,7 +15,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
 
 
