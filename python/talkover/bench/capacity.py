@@ -53,7 +53,8 @@ def find_capacity(
             result = run(calls)
             result = result | {"shortfall": shortfall(result, pacing_ms)}
         except ProtocolError as error:
-            if not found.runs:  # A wrong token or address would fail at every count.
+            # A wrong token or address would fail at every count.
+            if not found.runs and "server busy" not in str(error):
                 raise
             result = {"calls": calls, "shortfall": str(error).splitlines()[0]}
         found.runs.append(result)
