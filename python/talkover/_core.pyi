@@ -195,11 +195,15 @@ class Ring:
 
 @final
 class Runtime:
-    """Shard threads. `talkover.stream.line.Switchboard` joins them to an event loop."""
+    """Shard threads. `talkover.stream.line.Switchboard` joins them to an event loop.
 
-    def __new__(cls, shards: int) -> Self: ...
+    With `None` there is one shard, for calls without a device. Commands and `events` do its work on the
+    caller's thread, and its own thread only keeps the deadlines.
+    """
+
+    def __new__(cls, shards: int | None) -> Self: ...
     def fileno(self) -> int:
-        """Readable while events are waiting."""
+        """Readable while `events` has something to do."""
     def events(self) -> list[tuple[int, str, tuple[Any, ...]]]:
         """For each event its call, the name of its handler on `Line`, and the arguments."""
     def loads(self) -> list[float]:

@@ -127,9 +127,9 @@ class Alarm:
 
 
 class Switchboard:
-    """Starts the shards, and hands their events to lines on the running loop."""
+    """Starts the shards, and hands their events to lines on the running loop. `Runtime` explains `shards`."""
 
-    def __init__(self, shards: int = 1) -> None:
+    def __init__(self, shards: int | None = 1) -> None:
         self.loop = asyncio.get_running_loop()
         self.runtime = Runtime(shards)
         self.lines: dict[int, Line] = {}

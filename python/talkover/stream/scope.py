@@ -26,7 +26,7 @@ class Scope(Line):
     def __new__(cls) -> Self:
         loop = asyncio.get_running_loop()
         if loop not in _switchboards:
-            _switchboards[loop] = Switchboard()
+            _switchboards[loop] = Switchboard(shards=None)
         return super().__new__(cls, _switchboards[loop])
 
     def __init__(self) -> None:

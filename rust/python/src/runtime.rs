@@ -34,8 +34,9 @@ pub struct Runtime(pub talkover_runtime::Runtime);
 #[pymethods]
 impl Runtime {
     #[new]
-    fn new(shards: usize) -> PyResult<Self> {
-        Ok(Self(talkover_runtime::Runtime::start(shards)?))
+    #[pyo3(signature = (shards))]
+    fn new(shards: Option<usize>) -> PyResult<Self> {
+        Ok(Self(shards.map_or_else(talkover_runtime::Runtime::share, talkover_runtime::Runtime::start)?))
     }
 
     fn fileno(&self) -> RawFd {

@@ -1,12 +1,13 @@
 //! Shard threads that own sockets and drive calls. They decide nothing: `talkover_core::call` does.
 //!
 //! The owner sends orders through a `Handle`, and collects events from the `Runtime` when its
-//! descriptor turns readable. No shard ever waits for the owner.
+//! descriptor turns readable. No deadline ever waits for the owner.
 
 pub mod gauges;
 mod linger;
 mod mailbox;
 mod shard;
+mod shared;
 mod slot;
 mod socket;
 mod system;
@@ -22,6 +23,7 @@ use std::thread::JoinHandle;
 use gauges::Gauges;
 use mailbox::{Events, Inbox, Order};
 use shard::Shard;
+use shared::Shared;
 use talkover_core::call::{Command, Epoch, Event};
 use talkover_core::device::Transport;
 pub use tls::Tls;
@@ -36,35 +38,67 @@ pub struct Device {
     pub greeting: Vec<u8>,
 }
 
+/// Where the owner finds its events.
+enum Source {
+    Threads(Arc<Events>),
+    Shared(Arc<Shared>),
+}
+
 pub struct Runtime {
     inboxes: Vec<Arc<Inbox>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
-    events: Arc<Events>,
+    source: Source,
     next_id: AtomicU64,
 }
 
 impl Runtime {
+    /// Shards that each have a thread to themselves.
     pub fn start(shards: usize) -> io::Result<Self> {
         let events = Arc::new(Events::new()?);
-        let mut runtime = Self { inboxes: Vec::new(), threads: Mutex::default(), events, next_id: 1.into() };
-        for number in 0..shards.max(1) {
-            let (shard, inbox) = Shard::new(runtime.events.clone())?;
-            let thread =
-                std::thread::Builder::new().name(format!("talkover-{number}")).spawn(|| shard.run())?;
-            runtime.inboxes.push(inbox);
-            runtime.threads.get_mut().expect("nothing has locked it").push(thread);
+        let mut runtime = Self::new(Source::Threads(events.clone()));
+        for _ in 0..shards.max(1) {
+            let ((shard, inbox), events) = (Shard::new()?, events.clone());
+            runtime.spawn(inbox, move || shard.run(&events))?;
         }
         Ok(runtime)
     }
 
-    /// Readable while events are waiting.
+    /// One shard for calls without a device. The owner does its work, within each order and
+    /// `take_events`, and leaves only the deadlines to a thread.
+    pub fn share() -> io::Result<Self> {
+        let (shard, inbox) = Shard::new()?;
+        let shared = Arc::new(Shared::new(shard, inbox.clone()));
+        let mut runtime = Self::new(Source::Shared(shared.clone()));
+        runtime.spawn(inbox, move || shared.keep_time())?;
+        Ok(runtime)
+    }
+
+    fn new(source: Source) -> Self {
+        Self { inboxes: Vec::new(), threads: Mutex::default(), source, next_id: 1.into() }
+    }
+
+    fn spawn(&mut self, inbox: Arc<Inbox>, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        let thread =
+            std::thread::Builder::new().name(format!("talkover-{}", self.inboxes.len())).spawn(work)?;
+        self.inboxes.push(inbox);
+        mailbox::lock(&self.threads).push(thread);
+        Ok(())
+    }
+
+    /// Readable while `take_events` has something to do.
     pub fn descriptor(&self) -> RawFd {
-        self.events.descriptor()
+        match &self.source {
+            Source::Threads(events) => events.descriptor(),
+            Source::Shared(shared) => shared.descriptor,
+        }
     }
 
     /// Each call's events are in order.
     pub fn take_events(&self) -> Vec<(CallId, Event)> {
-        self.events.take()
+        match &self.source {
+            Source::Threads(events) => events.take(),
+            Source::Shared(shared) => shared.take_events(),
+        }
     }
 
     pub fn gauges(&self) -> impl Iterator<Item = &Gauges> {
@@ -81,14 +115,21 @@ impl Runtime {
     pub fn open(&self, device: Option<Device>) -> Handle {
         let inbox =
             self.inboxes.iter().min_by_key(|inbox| Arc::strong_count(inbox)).expect("one shard or more");
-        let id = self.next_id.fetch_add(1, Relaxed);
-        inbox.send(id, Order::Open(device));
-        Handle { id, inbox: inbox.clone() }
+        let shared = match &self.source {
+            Source::Threads(_) => None,
+            Source::Shared(shared) => Some(shared.clone()),
+        };
+        let handle = Handle { id: self.next_id.fetch_add(1, Relaxed), inbox: inbox.clone(), shared };
+        handle.send(Order::Open(device));
+        handle
     }
 
     /// Carries out the orders sent so far, closes every socket and joins the shards.
     pub fn stop(&self) {
-        self.inboxes.iter().for_each(|inbox| inbox.send(0, Order::Stop));
+        match &self.source {
+            Source::Threads(_) => self.inboxes.iter().for_each(|inbox| inbox.send(0, Order::Stop)),
+            Source::Shared(shared) => shared.stop(),
+        }
         for thread in mailbox::lock(&self.threads).drain(..) {
             // A shard that panicked has reported it already.
             let _ = thread.join();
@@ -106,27 +147,35 @@ impl Drop for Runtime {
 pub struct Handle {
     pub id: CallId,
     inbox: Arc<Inbox>,
+    shared: Option<Arc<Shared>>,
 }
 
 impl Handle {
     pub fn command(&self, command: Command) {
-        self.inbox.send(self.id, Order::Command(command));
+        self.send(Order::Command(command));
     }
 
     /// Gives the call a provider socket. `connect` is the `Command::Connect` that starts on it.
     pub fn link(&self, stream: TcpStream, tls: Option<rustls::ClientConnection>, connect: Command) {
-        self.inbox.send(self.id, Order::Link(Box::new((stream, tls, connect))));
+        self.send(Order::Link(Box::new((stream, tls, connect))));
     }
 
     /// Moves the provider connection of `other` to this call, which has had none. `Call::take_over`
     /// names the events that answer.
     pub fn take_link(&self, epoch: Epoch, other: &Handle) {
-        other.inbox.send(other.id, Order::HandOver(self.inbox.clone(), self.id, epoch));
+        other.send(Order::HandOver(self.inbox.clone(), self.id, epoch));
     }
 
     /// Flushes and closes the call's sockets.
     pub fn release(&self) {
-        self.inbox.send(self.id, Order::Release);
+        self.send(Order::Release);
+    }
+
+    fn send(&self, order: Order) {
+        self.inbox.send(self.id, order);
+        if let Some(shared) = &self.shared {
+            shared.obey();
+        }
     }
 }
 

@@ -51,8 +51,12 @@ impl Inbox {
         orders.queue.push((id, order));
         if std::mem::take(&mut orders.asleep) {
             drop(orders);
-            self.waker.wake().expect("the waker's descriptor is open for as long as it exists");
+            self.wake();
         }
+    }
+
+    pub fn wake(&self) {
+        self.waker.wake().expect("the waker's descriptor is open for as long as it exists");
     }
 
     /// Swaps the waiting orders into `empty`.

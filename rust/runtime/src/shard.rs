@@ -1,8 +1,9 @@
-//! One thread's event loop.
+//! One shard's event loop.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,8 +25,8 @@ const BUSY_CALLS: usize = 32;
 /// Input waits half of this on average. Against 1 ms it saves 8% of a call's cost, mostly by keeping
 /// the kernel's network code warm; frames are due on the beat, so they wait for nothing.
 const BEAT: Micros = 2 * MS;
-/// The beat of a shard that has served no device, as the library's. It has no frames to be on time
-/// for, and half a 20 ms packet is the most that audio waits.
+/// The beat of the timers of a busy shard that has no device, as the library's. It has no frames to
+/// be on time for, and half a 20 ms packet is the most that paced audio waits.
 const SLOW_BEAT: Micros = 10 * MS;
 /// On its beat, a shard gathers provider messages and reports for this long before it wakes Python,
 /// which handles a batch far more cheaply than its events one by one. No audio waits for them.
@@ -47,16 +48,16 @@ pub struct Shard {
     unfinished: Vec<usize>,
     lingering: Lingering,
     inbox: Arc<Inbox>,
-    events: Arc<Events>,
+    /// Empty, and kept for its memory.
+    orders: Vec<(CallId, Order)>,
     gathered: Vec<(CallId, Event)>,
     publish_at: Micros,
     phase: u32,
-    serves_devices: bool,
     meter: LoadMeter,
 }
 
 impl Shard {
-    pub fn new(events: Arc<Events>) -> io::Result<(Self, Arc<Inbox>)> {
+    pub fn new() -> io::Result<(Self, Arc<Inbox>)> {
         let poll = Poll::new()?;
         let inbox = Arc::new(Inbox::new(Waker::new(poll.registry(), WAKER)?));
         let registry = poll.registry().try_clone()?;
@@ -72,52 +73,30 @@ impl Shard {
             unfinished: Vec::new(),
             lingering: Lingering::default(),
             inbox: inbox.clone(),
-            events,
+            orders: Vec::new(),
             gathered: Vec::new(),
             publish_at: NEVER,
             phase: 0,
-            serves_devices: false,
             meter: LoadMeter::default(),
         };
         Ok((shard, inbox))
     }
 
-    pub fn run(mut self) {
+    /// Takes every turn on this thread, until it is told to stop.
+    pub fn run(mut self, events: &Events) {
         system::prefer_latency();
-        let (mut ready, mut orders) = (mio::Events::with_capacity(1024), Vec::new());
+        let mut ready = mio::Events::with_capacity(1024);
         loop {
-            let woke = self.wait(&mut ready);
-            // Like work together: the devices, then the providers.
-            for side in [Side::Device, Side::Link] {
-                for event in ready.iter().filter(|event| event.token().0 % 2 == side as usize) {
-                    self.run_timers();
-                    self.on_ready(event, side);
-                }
-            }
-            self.inbox.take(&mut orders);
-            let mut orders = orders.drain(..).peekable();
-            while let Some((id, order)) = orders.next() {
-                if matches!(order, Order::Stop) {
-                    return;
-                }
-                // A run of orders for one call ends in one write.
-                let more = orders.peek().is_some_and(|(next, _)| *next == id);
-                self.obey(id, order, more);
-            }
-            for index in std::mem::take(&mut self.unfinished) {
-                self.run_timers();
-                self.step(index, |slot, _| slot.timer = NEVER);
-            }
-            self.lingering.expire(woke);
+            let timeout = self.timeout();
+            let Some(woke) = self.turn(&mut ready, timeout) else { return };
             if !self.gathered.is_empty() && (woke >= self.publish_at || !self.is_busy()) {
-                self.events.publish(&mut self.gathered);
+                events.publish(&mut self.gathered);
                 self.publish_at = NEVER;
             }
             if self.is_busy() {
                 let done = self.now();
                 if ready.iter().count() < ready.capacity() {
-                    let beat = if self.serves_devices { BEAT } else { SLOW_BEAT };
-                    self.sleep_until((woke / beat + 1) * beat);
+                    self.sleep_until((woke / BEAT + 1) * BEAT);
                 }
                 let now = self.now();
                 self.meter.beat(now, now - done, &self.inbox.gauges);
@@ -127,12 +106,79 @@ impl Shard {
         }
     }
 
-    fn is_busy(&self) -> bool {
-        self.index.len() >= BUSY_CALLS
+    /// Serves the timers, the sockets and the orders once. Gives the time of waking, or `None` to stop.
+    pub fn turn(&mut self, ready: &mut mio::Events, timeout: Option<Duration>) -> Option<Micros> {
+        let woke = self.wait(ready, timeout);
+        // Like work together: the devices, then the providers.
+        for side in [Side::Device, Side::Link] {
+            for event in ready.iter().filter(|event| event.token().0 % 2 == side as usize) {
+                self.run_timers();
+                self.on_ready(event, side);
+            }
+        }
+        self.take_orders()?;
+        for index in std::mem::take(&mut self.unfinished) {
+            self.run_timers();
+            self.step(index, |slot, _| slot.timer = NEVER);
+        }
+        self.lingering.expire(woke);
+        Some(woke)
     }
 
-    fn now(&self) -> Micros {
+    /// Carries out the orders that are waiting. Gives their number, or `None` to stop.
+    pub fn take_orders(&mut self) -> Option<usize> {
+        let mut taken = std::mem::take(&mut self.orders);
+        self.inbox.take(&mut taken);
+        let count = taken.len();
+        let mut orders = taken.drain(..).peekable();
+        while let Some((id, order)) = orders.next() {
+            if matches!(order, Order::Stop) {
+                return None;
+            }
+            // A run of orders for one call ends in one write.
+            let more = orders.peek().is_some_and(|(next, _)| *next == id);
+            self.obey(id, order, more);
+        }
+        drop(orders);
+        self.orders = taken;
+        Some(count)
+    }
+
+    /// Readable while a turn would find a socket ready, or after `Inbox::wake`.
+    pub fn descriptor(&self) -> RawFd {
+        self.poll.as_raw_fd()
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.gathered.is_empty()
+    }
+
+    pub fn take_events(&mut self) -> Vec<(CallId, Event)> {
+        std::mem::take(&mut self.gathered)
+    }
+
+    /// When a shard that has no device needs a turn, even if no socket is ready.
+    pub fn next_turn(&self) -> Micros {
+        let beat = if self.is_busy() { SLOW_BEAT } else { MS };
+        let next = if self.unfinished.is_empty() { self.deadline() } else { 0 };
+        next.checked_next_multiple_of(beat).unwrap_or(NEVER)
+    }
+
+    pub fn now(&self) -> Micros {
         self.started.elapsed().as_micros() as Micros
+    }
+
+    /// Brings the calls' clock up to date, for orders that come between turns.
+    pub fn read_clock(&mut self) {
+        self.context.now = self.now();
+    }
+
+    fn deadline(&self) -> Micros {
+        self.timers.peek().map_or(NEVER, |timer| timer.0.0).min(self.lingering.deadline())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.index.len() >= BUSY_CALLS
     }
 
     fn sleep_until(&self, when: Micros) {
@@ -141,20 +187,21 @@ impl Shard {
         }
     }
 
-    /// Runs the timers that are due and finds the sockets that are ready. Gives the time of waking.
-    fn wait(&mut self, ready: &mut mio::Events) -> Micros {
-        let mut timeout = Some(Duration::ZERO);
-        if !self.is_busy() && self.unfinished.is_empty() && self.inbox.may_sleep() {
-            let next = self.timers.peek().map_or(NEVER, |timer| timer.0.0).min(self.lingering.deadline());
-            // The poll counts in whole ms, so the last fraction of one is slept. Only a device's frames
-            // are worth that second wake-up.
-            let left = next.saturating_sub(self.now());
-            let whole_ms = if self.serves_devices { left / MS } else { left.div_ceil(MS) };
-            timeout = (next != NEVER).then_some(Duration::from_millis(whole_ms));
-            if whole_ms == 0 {
-                self.sleep_until(next);
-            }
+    /// How long the next poll may wait. It counts in whole ms, so the last fraction of one is slept here.
+    fn timeout(&self) -> Option<Duration> {
+        if self.is_busy() || !self.unfinished.is_empty() || !self.inbox.may_sleep() {
+            return Some(Duration::ZERO);
         }
+        let next = self.deadline();
+        let whole_ms = next.saturating_sub(self.now()) / MS;
+        if whole_ms == 0 {
+            self.sleep_until(next);
+        }
+        (next != NEVER).then_some(Duration::from_millis(whole_ms))
+    }
+
+    /// Runs the timers that are due and finds the sockets that are ready. Gives the time of waking.
+    fn wait(&mut self, ready: &mut mio::Events, timeout: Option<Duration>) -> Micros {
         match self.poll.poll(ready, timeout) {
             Err(error) if error.kind() != ErrorKind::Interrupted => panic!("the shard cannot poll: {error}"),
             _ => {}
@@ -175,7 +222,7 @@ impl Shard {
 
     /// Called between all other work, so that no burst of input makes a frame late.
     fn run_timers(&mut self) {
-        self.context.now = self.now();
+        self.read_clock();
         while let Some(&Reverse((due, index))) =
             self.timers.peek().filter(|timer| timer.0.0 <= self.context.now)
         {
@@ -224,7 +271,6 @@ impl Shard {
     }
 
     fn insert(&mut self, id: CallId, device: Option<&Device>) -> usize {
-        self.serves_devices |= device.is_some();
         self.phase = (self.phase + PHASE_STEP) % 3000;
         let call = Call::new(self.context.now, device.map(|device| device.transport), self.phase);
         let index = self.free.pop().unwrap_or_else(|| {
