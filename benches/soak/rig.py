@@ -26,7 +26,7 @@ from talkover.testing.duplex.session import DuplexSession
 FAULTY_CHARACTERS = 16
 """Enough for the faulty calls to stay under the limit for each."""
 SETTLE_S = 10
-"""For what calls held to be let go: goodbyes and lingering sockets take 2 s each, a history flush 1 s."""
+"""For what calls held to be let go: goodbyes, lingering sockets and the sweep of memory take 2 s each."""
 _POLL_S = 0.05
 
 

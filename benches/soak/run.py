@@ -142,7 +142,7 @@ async def soak(calls: int, seconds: float, pacing_limit_ms: float) -> AsyncItera
         began, size_mb, main = time.time(), database.size_mb(rig), _Round(rig, calls, seconds)
         result = await main.run()
         after = await rig.settle(idle)
-        # SQLite caches the pages that it has written, up to a bound.
+        # History fills the calls and waits out the outages, and Python's allocator keeps its high-water mark.
         allowance_mb = MAX_GROWTH_MB + database.size_mb(rig) - size_mb
         whole, dropped = database.whole_histories(rig, began), (await rig.metrics())[_HISTORY_DROPS]
         crashes = rig.log.read_text(errors="replace").split("Traceback")[1:]

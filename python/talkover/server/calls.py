@@ -75,6 +75,8 @@ class Calls:
         """Calls past AUTH."""
         self.draining = False
         """New calls are turned away, so that the live ones can finish."""
+        self.on_ended: Callable[[], None] | None = None
+        """Told of each call past AUTH that has left."""
 
     def __len__(self) -> int:
         return len(self._all)
@@ -147,6 +149,8 @@ class Calls:
             calls.discard(call)
             if not calls:
                 del self._by_character[call.npcid]
+            if self.on_ended:
+                self.on_ended()
         if not self._all:
             self._none_left.set()
 

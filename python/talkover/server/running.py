@@ -5,7 +5,7 @@ import gc
 import resource
 import signal
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from talkover.agent.task import Agent
 from talkover.server import logs
 from talkover.server.config import load_settings
 from talkover.server.gateway import Gateway
+from talkover.server.memory import Sweeper
 
 
 def serve(
@@ -59,7 +60,7 @@ async def _run_until_signalled(gateway: Gateway) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
-        async with gateway:
+        async with gateway, aclosing(Sweeper(gateway.calls, gateway.store)):
             loop.add_signal_handler(signal.SIGTERM, drain)
             # What start-up made lives for good, so the collector need not walk it again.
             gc.freeze()

@@ -45,6 +45,9 @@ class Store:
         """A character and its latest messages, written or not. Cancelling affects no other load."""
         return await self._calls.load(npcid)
 
+    async def drop_caches(self) -> None:
+        await self._database.drop_caches()
+
     async def aclose(self) -> None:
         """Write the history that is waiting, and disconnect. Safe to repeat."""
         try:

@@ -4,11 +4,11 @@ import asyncio
 import fcntl
 import os
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from sqlalchemy import URL, ClauseElement, Connection, event, inspect, make_url, text
+from sqlalchemy import URL, ClauseElement, Connection, QueuePool, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -73,6 +73,15 @@ class Database:
     def compile(self, statement: ClauseElement) -> str:
         """SQL for `exec_driver_sql`, which spares a bulk write the conversion of each row."""
         return str(statement.compile(dialect=self._engine.dialect))
+
+    async def drop_caches(self) -> None:
+        """Free the pages that SQLite holds for each idle connection."""
+        if self._file is None:
+            return
+        async with AsyncExitStack() as held:
+            while cast(QueuePool, self._engine.pool).checkedin():
+                connection = await held.enter_async_context(self.transaction())
+                await connection.exec_driver_sql("PRAGMA shrink_memory")
 
     async def aclose(self) -> None:
         await self._engine.dispose()
