@@ -6,7 +6,6 @@ import re
 import shutil
 import socket
 import ssl
-import time
 from contextlib import ExitStack, aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -212,14 +211,14 @@ async def test_new_calls_pass_over_a_draining_node(cluster):
 
 
 async def test_kill_9_loses_no_acknowledged_write_and_only_the_latest_history(launch, database_url, tmp_path):
-    node = await launch("a", database_url)
+    """How soon history is written is tested on a simulated clock, in `store/test_history.py`."""
+    node, settings = await launch("a", database_url), Settings(data_dir=tmp_path, database_url=database_url)
     async with aclosing(Backend(f"http://127.0.0.1:{node.port}", node.api_key)) as backend:
         npcid, token = await backend.character()
         async with connect(node.tcp_url, token) as call:
-            began, heard_at = time.monotonic(), []
-            while time.monotonic() < began + 2.5:
-                await reply(call)
-                heard_at.append(time.monotonic())
+            async with aclosing(await Store.open(settings)) as watcher:
+                while len(written := await watcher.history.page(npcid, 5000)) < 4:
+                    await reply(call)
             made, gone = [(await backend.character())[0] for _ in range(2)]
             picture, *_ = await asyncio.gather(
                 backend.upload(made),
@@ -228,13 +227,11 @@ async def test_kill_9_loses_no_acknowledged_write_and_only_the_latest_history(la
                 backend.post("/v2/npc", npcid=gone, action="delete_npc"),
             )
             node.process.kill()
-            killed_at = time.monotonic()
             await node.process.wait()
-    async with aclosing(await Store.open(Settings(data_dir=tmp_path, database_url=database_url))) as store:
+    async with aclosing(await Store.open(settings)) as store:
         assert (await store.characters.get(made)).name == "Ada" and await store.characters.get(gone) is None
         assert (await store.images.get(made, Path(picture).stem)).jpeg == JPEG
         assert [errand.text for errand in await store.tasks.claim([made])] == ["Kept."]
         history = await store.history.page(npcid, 5000)
-    # The write begins within a second. The other half is for a busy machine to finish it.
-    due = sum(at < killed_at - 1.5 for at in heard_at)
-    assert due and [row.text for row in history[: 2 * due]] == ["Hello?", "Hi."] * due
+    assert history[: len(written)] == written
+    assert [row.text for row in history] == (["Hello?", "Hi."] * len(history))[: len(history)]

@@ -1,6 +1,8 @@
 import asyncio
+import selectors
 import sqlite3
-from contextlib import aclosing, closing
+from contextlib import aclosing, asynccontextmanager, closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,6 +22,37 @@ async def test_it_writes_by_itself_and_then_runs_no_timer(store, other, no_task_
     message.text = "changed later"
     await no_task_is_left()
     assert (await other.load_call(npcid)).history == [Message("model", "as appended", interrupted=True)]
+
+
+class Skipping(selectors.DefaultSelector):
+    """Moves its clock on instead of sleeping."""
+
+    now = 0.0
+
+    def select(self, timeout):
+        self.now += timeout
+        return super().select(0)
+
+
+def test_each_message_is_committed_within_a_second_even_if_a_write_takes_300_ms():
+    clock, waits = Skipping(), []
+
+    @asynccontextmanager
+    async def transaction():
+        rows = []
+        yield SimpleNamespace(exec_driver_sql=lambda _, batch: asyncio.sleep(0.3, rows.extend(batch)))
+        waits.extend(clock.now - float(row.text) for row in rows)
+
+    async def talk():
+        asyncio.get_running_loop().time = lambda: clock.now
+        log = history.History(SimpleNamespace(compile=str, transaction=transaction))
+        for pause in [0.01] * 500 + [0.1, 0.5, 0.7, 2] * 5:
+            log.append("npc", Message("user", str(clock.now)))
+            await asyncio.sleep(pause)
+
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(clock)) as runner:
+        runner.run(talk())
+    assert len(waits) == 520 and max(waits) < 0.95
 
 
 async def test_closing_writes_everything_in_order(store, other, monkeypatch):

@@ -16,8 +16,9 @@ from talkover.stream.chunk import Role
 
 logger = logging.getLogger(__name__)
 
-FLUSH_DELAY_S = 0.9
-"""From a batch's first message to its write, so that a killed process loses under a second."""
+FLUSH_DELAY_S = 0.6
+"""The longest that a message waits for its write to begin. A killed process may lose a second, and the
+rest of that is for a slow commit."""
 
 MAX_WAITING_SIZE = 32 << 20
 """Characters held while the database is away: about seven minutes of a thousand calls."""
@@ -113,11 +114,14 @@ class History:
             await self._writer
 
     async def _write_behind(self) -> None:
+        now = asyncio.get_running_loop().time
+        due = now() + FLUSH_DELAY_S
         try:
             while self._waiting:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(FLUSH_DELAY_S):
+                    async with asyncio.timeout_at(due):
                         await self._closing.wait()
+                due = now() + FLUSH_DELAY_S
                 last_try = self._closing.is_set()
                 try:
                     await self._write()
