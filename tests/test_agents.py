@@ -104,6 +104,52 @@ async def test_ctrl_c_does_not_wait_for_a_tool_that_hangs(sim, tmp_path):
         assert await asyncio.wait_for(server.wait(), 20) == 0
 
 
+STUCK = """
+import asyncio, time
+from concurrent.futures import ThreadPoolExecutor
+
+def hang():
+    print("hanging", flush=True)
+    time.sleep(1000)
+
+async def in_a_thread(task):
+    await asyncio.to_thread(hang)
+
+async def in_its_own_pool(task, pool=ThreadPoolExecutor()):
+    await asyncio.wrap_future(pool.submit(hang))
+
+async def deaf_to_cancelling(task):
+    while True:
+        try:
+            await asyncio.to_thread(hang)
+        except BaseException:
+            pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("agent", "stop"),
+    [
+        ("in_a_thread", signal.SIGINT),
+        ("in_a_thread", signal.SIGTERM),
+        ("in_its_own_pool", signal.SIGINT),
+        ("deaf_to_cancelling", signal.SIGTERM),
+    ],
+)
+async def test_an_agent_that_hangs_does_not_keep_the_process(sim, tmp_path, agent, stop):
+    (tmp_path / "stuck.py").write_text(STUCK)
+    (tmp_path / "talkover.toml").write_text("drain_timeout_s = 0.1")
+    async with started(tmp_path, "serve", "--agent", f"stuck:{agent}") as server:
+        async with connect(*await ready(server)):
+            await (model := await sim.session()).hear(Turn("Go."))
+            await server.stdout.readuntil(b"hanging")
+            server.send_signal(stop)
+            log = await asyncio.wait_for(server.stdout.read(), 20)
+        assert await server.wait() == 0
+    assert b"exiting without" in log and b"Traceback" not in log
+    assert model.received("session.close")
+
+
 async def test_a_config_file_elsewhere_finds_the_code_beside_it(sim, tmp_path):
     (folder := tmp_path / "app").mkdir()
     (folder / "mine.py").write_text("def tool(): ...\ndef agent(task): ...\n")

@@ -1,5 +1,6 @@
 """`talkover serve`."""
 
+import atexit
 from typing import Any
 
 import click
@@ -32,3 +33,6 @@ def serve(**flags: Any) -> None:
     from talkover.server import running
 
     running.serve(**flags)
+    # The interpreter joins every executor's threads, and only then runs the exit handlers.
+    (timer := running.ExitTimer()).start()
+    atexit.register(timer.close)

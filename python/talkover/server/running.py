@@ -2,10 +2,14 @@
 
 import asyncio
 import gc
+import logging
+import os
 import resource
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,11 @@ from talkover.server import logs
 from talkover.server.config import load_settings
 from talkover.server.gateway import Gateway
 from talkover.server.memory import Sweeper
+
+logger = logging.getLogger(__name__)
+
+EXIT_S = 2.0
+"""For the operator's threads and tasks to end, once the gateway has closed and everything is stored."""
 
 
 def serve(
@@ -28,14 +37,34 @@ def serve(
 ) -> None:
     """Run a gateway until Ctrl-C, or until SIGTERM has drained it, or raise `ConfigError`.
 
-    Keywords are settings, and outrank the `TALKOVER_*` variables and the file `config`.
+    Keywords are settings, and outrank the `TALKOVER_*` variables and the file `config`. If a thread or a task
+    still holds up the event loop `EXIT_S` after the gateway has closed, the process ends at once.
     """
     if callable(flags.get("agent")):
         agent = flags.pop("agent")
     settings = load_settings(Path(config) if config else None, **flags)
     logs.configure(settings.log_level, settings.log_format)
     raise_descriptor_limit()
-    uvloop.run(_run_until_signalled(Gateway(settings, agent=agent, tools=tools)))
+    with closing(ExitTimer()) as timer, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        runner.run(_run_until_signalled(Gateway(settings, agent=agent, tools=tools)))
+        timer.start()
+
+
+class ExitTimer(threading.Timer):
+    """Ends the process, since Python would wait for ever on an executor's thread that hangs."""
+
+    def __init__(self) -> None:
+        super().__init__(EXIT_S, self._exit)
+        self.daemon = True
+
+    close = threading.Timer.cancel
+
+    def _exit(self) -> None:
+        try:
+            logger.warning("exiting without a thread or task that did not end within %g s", EXIT_S)
+            sys.stdout.flush()
+        finally:
+            os._exit(0)
 
 
 def raise_descriptor_limit() -> None:
@@ -47,10 +76,10 @@ def raise_descriptor_limit() -> None:
 async def _run_until_signalled(gateway: Gateway) -> None:
     settings, loop, task = gateway.settings, asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
-    terminated, closing = asyncio.Event(), False
+    terminated, leaving = asyncio.Event(), False
 
     def stop() -> None:
-        if not closing and not task.cancelling():
+        if not leaving and not task.cancelling():
             task.cancel()
 
     def drain() -> None:
@@ -76,4 +105,4 @@ async def _run_until_signalled(gateway: Gateway) -> None:
             )
             await terminated.wait()
             await gateway.drain()
-            closing = True
+            leaving = True
