@@ -120,8 +120,8 @@ class Sources:
         if name.startswith("client_"):
             from benches.clients import cost  # which imports this module
 
-            _, who, service, calls = name.split("_")
-            return uvloop.run(cost(who, service, int(calls)))
+            _, service, calls = name.split("_")
+            return uvloop.run(cost(service, int(calls)))
         if name == "interruption":
             from benches.interruption.run import measure as interruptions  # it needs the local extra
 

@@ -3,7 +3,11 @@
 import asyncio
 import json
 import sys
+from asyncio.subprocess import PIPE
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benches.clients import standard
@@ -20,6 +24,13 @@ DRIVERS = {
     **dict.fromkeys(("openai", "openai-tour"), "openai_sdk"),
 }
 """For each service, the name of its driver and of that driver's requirements."""
+_PACED = ("dialogue", "openai")
+_ROUNDS, _LONE_ROUNDS = 3, 5
+_STAGGER_S = 0.107
+"""Between the sides' starts, so that neither their dials nor their packets coincide."""
+
+Round = Callable[[int], Awaitable[dict[str, float]]]
+"""Makes that many standard calls at once. Gives `cpu_seconds` and `audio_seconds`, or raises."""
 
 
 def simulator(service: str, **options: Any) -> Simulator[Any]:
@@ -38,25 +49,59 @@ def simulator(service: str, **options: Any) -> Simulator[Any]:
     return kinds.get(service, testing.OpenAISimulator)(lambda session: turn, **options)
 
 
-async def run(service: str, url: str, calls: int, ours: bool = False) -> dict[str, float]:
-    """Make `calls` standard calls at once, in the client's own process and environment, or with our adapter.
-
-    Returns their `cpu_seconds` and `audio_seconds`, or raises if one had a wrong result.
-    """
+@asynccontextmanager
+async def client(service: str, url: str, ours: bool = False) -> AsyncIterator[Round]:
+    """The independent client in its own process and environment, or our adapter, having made a first call."""
     driver = HERE / f"{'ours' if ours else DRIVERS[service]}.py"
     python = sys.executable if ours else await asyncio.to_thread(peer_python, driver.with_suffix(".txt"))
-    process = await asyncio.create_subprocess_exec(
-        python, driver, service, url, str(calls), stdout=asyncio.subprocess.PIPE
-    )
-    output, _ = await process.communicate()
-    if process.returncode:
-        raise TalkoverError(f"{driver.name} failed on {service}")
-    figures: dict[str, float] = json.loads(output)
-    return figures
+    process = await asyncio.create_subprocess_exec(python, driver, service, url, stdin=PIPE, stdout=PIPE)
+    assert process.stdin and process.stdout
+    orders, answers = process.stdin, process.stdout
+
+    async def answer() -> bytes:
+        if not (line := await answers.readline()):
+            raise TalkoverError(f"{driver.name} failed on {service}")
+        return line
+
+    async def make(calls: int) -> dict[str, float]:
+        orders.write(b"%d\n" % calls)
+        figures: dict[str, float] = json.loads(await answer())
+        return figures
+
+    try:
+        await answer()
+        yield make
+    finally:
+        orders.close()
+        await process.wait()
 
 
-async def cost(who: str, service: str, calls: int) -> dict[str, float]:
-    """The CPU that `ours` or the `peer` spends on the standard calls."""
-    async with simulator(service, record=False) as sim:
-        figures = await run(service, sim.url, calls, ours=who == "ours")
-    return figures | {"cpu_ms_per_audio_second": 1000 * figures["cpu_seconds"] / figures["audio_seconds"]}
+async def cost(service: str, calls: int) -> dict[str, float]:
+    """CPU ms per audio-second of `ours` and of the `peer`, each the median of several rounds.
+
+    Where the paced microphone feeds both, `source` is that alone, and `peer_net` the peer without it.
+    """
+    sides = {"ours": (service, True)}
+    if service in DRIVERS:
+        sides["peer"] = (service, False)
+    if service in _PACED:
+        sides["source"] = ("source", True)
+    costs: dict[str, list[float]] = {side: [] for side in sides}
+
+    async def measure(side: str, make: Round, delay_s: float = 0) -> None:
+        await asyncio.sleep(delay_s)
+        figures = await make(calls)
+        costs[side].append(1000 * figures["cpu_seconds"] / figures["audio_seconds"])
+
+    async with simulator(service, record=False) as sim, AsyncExitStack() as stack:
+        starts = (stack.enter_async_context(client(name, sim.url, ours)) for name, ours in sides.values())
+        clients = dict(zip(sides, await asyncio.gather(*starts), strict=True))
+        for _ in range(_LONE_ROUNDS if calls == 1 else _ROUNDS):
+            turns = [measure(*each, n * _STAGGER_S) for n, each in enumerate(clients.items())]
+            if calls == 1:  # the machine is all but idle, so the sides can meet the same conditions
+                await asyncio.gather(*turns)
+            else:
+                for turn in turns:
+                    await turn
+    medians = {side: median(each) for side, each in costs.items()}
+    return medians | ({"peer_net": medians["peer"] - medians["source"]} if service in _PACED else {})

@@ -5,7 +5,7 @@ import time
 import click
 import uvloop
 
-from benches.clients import DRIVERS, run, simulator
+from benches.clients import DRIVERS, client, simulator
 from talkover.errors import TalkoverError
 
 
@@ -20,10 +20,11 @@ def main(services: tuple[str, ...], calls: int) -> None:
 
 async def _check(service: str, calls: int) -> bool:
     problems: list[object] = []
-    before = time.process_time()
     async with simulator(service, record=False, on_fault=problems.append) as sim:
         try:
-            figures = await run(service, sim.url, calls)
+            async with client(service, sim.url) as make:
+                before = time.process_time()
+                figures = await make(calls)
         except TalkoverError as error:
             problems.append(error)
     if problems:

@@ -22,7 +22,8 @@ def prepare(service: str, url: str) -> standard.Call:
             heard, generation = [], asyncio.get_running_loop().create_future()
             session.on("input_audio_transcription_completed", lambda event: heard.append(event.transcript))
             session.on("generation_created", generation.set_result)
-            async for pcm in standard.paced(standard.SPEECH, 0.02):
+            for due, pcm in standard.paced(standard.SPEECH, 0.02):
+                await due
                 session.push_audio(rtc.AudioFrame(pcm, RATE, 1, len(pcm) // 2))
             message = await anext((await generation).message_stream)
             text = "".join([delta async for delta in message.text_stream])

@@ -23,7 +23,8 @@ def prepare(service: str, url: str) -> standard.Call:
     speech, types = standard.speech(RATE), TypeAdapter(RealtimeServerEvent)
 
     async def talk(connection: Any) -> None:
-        async for pcm in standard.paced(speech, 0.02):
+        for due, pcm in standard.paced(speech, 0.02):
+            await due
             await connection.input_audio_buffer.append(audio=base64.b64encode(pcm).decode())
 
     async def turn() -> float:

@@ -16,7 +16,8 @@ from talkover.stream import TEXT, Chunk, pcm_mime
 
 async def microphone(packet_seconds: float) -> AsyncIterator[Chunk]:
     mime = pcm_mime(16_000)
-    async for pcm in standard.paced(standard.SPEECH, packet_seconds):
+    for due, pcm in standard.paced(standard.SPEECH, packet_seconds):
+        await due
         yield Chunk("microphone", "user", part=pcm, mime=mime)
 
 

@@ -15,7 +15,8 @@ SERVICES = ("ast", "dialogue", "duplex", "openai", "source")
 
 async def microphone() -> AsyncIterator[Chunk]:
     mime = pcm_mime(16_000)
-    async for pcm in standard.paced(standard.SPEECH, 0.02):
+    for due, pcm in standard.paced(standard.SPEECH, 0.02):
+        await due
         yield Chunk("microphone", "user", part=pcm, mime=mime)
 
 
@@ -26,8 +27,8 @@ async def recording() -> AsyncIterator[Chunk]:
 
 async def source_alone() -> float:
     """What the benchmark itself costs a Dialogue or OpenAI call, on either side: no client runs."""
-    async for _ in standard.paced(standard.SPEECH, 0.02):
-        pass
+    for due, _ in standard.paced(standard.SPEECH, 0.02):
+        await due
     return standard.SPEECH_SECONDS + standard.ANSWER_SECONDS
 
 

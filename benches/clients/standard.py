@@ -10,8 +10,9 @@ import asyncio
 import json
 import math
 import signal
+import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from urllib.parse import urlsplit
 
 HEARD, ANSWER, ANSWER_SECONDS = "What time is it?", "It is just after noon.", 3
@@ -23,7 +24,7 @@ TEXT = [
 TEXT_SECONDS = 6
 VOICES = {"tts": "zh_female_vv_uranus_bigtts", "icl": "S_standard"}
 TTS_RATE = 24_000
-TIMEOUT = 60  # s for all the calls of a run
+TIMEOUT = 60  # s for all the calls of a round
 
 Call = Callable[[], Awaitable[float]]
 """Makes one call, checks its result and returns its audio seconds."""
@@ -40,12 +41,27 @@ def speech(rate: int) -> bytes:
 SPEECH = speech(16_000)
 
 
-async def paced(pcm: bytes, seconds: float) -> AsyncIterator[bytes]:
-    """The standard speech in packets of `seconds`, as a microphone would give them."""
-    size, start = round(len(pcm) * seconds / SPEECH_SECONDS), time.monotonic()
-    for index, at in enumerate(range(0, len(pcm), size)):
-        await asyncio.sleep(start + index * seconds - time.monotonic())
-        yield pcm[at : at + size]
+_ticks: dict[int, "asyncio.Future[None]"] = {}
+
+
+def paced(pcm: bytes, seconds: float) -> Iterator[tuple["asyncio.Future[None]", bytes]]:
+    """The standard speech in packets of `seconds`, each with what to await until a microphone gives it.
+
+    This is in every client's figure, so it is kept cheap. The loop counts in whole ms, and packets that are
+    due in the same one share a timer.
+    """
+    loop, size = asyncio.get_running_loop(), round(len(pcm) * seconds / SPEECH_SECONDS)
+    ms, step = int(loop.time() * 1000), round(seconds * 1000)
+    for at in range(0, len(pcm), size):
+        if (tick := _ticks.get(ms)) is None:
+            tick = _ticks[ms] = loop.create_future()
+            loop.call_at(ms / 1000, _tick, ms)
+        yield tick, pcm[at : at + size]
+        ms += step
+
+
+def _tick(ms: int) -> None:
+    _ticks.pop(ms).set_result(None)
 
 
 def expect(got: object, wanted: object) -> None:
@@ -54,25 +70,28 @@ def expect(got: object, wanted: object) -> None:
 
 
 def drive(prepare: Callable[[str, str], Call]) -> None:
-    """Run `SERVICE URL CALLS`, and print the figures as JSON. Imports and a first call are not counted."""
+    """Run `SERVICE URL`. After a first call, which is not counted, it prints an empty line.
+
+    Each line of input is then a number of calls to make at once, and is answered with their figures as JSON.
+    """
     parser = argparse.ArgumentParser()
     parser.add_argument("service")
     parser.add_argument("url")
-    parser.add_argument("calls", type=int)
     given = parser.parse_args()
     if urlsplit(given.url).hostname != "127.0.0.1":
         parser.error("the URL must be a simulator's, on 127.0.0.1")
     call = prepare(given.service, given.url)
 
-    async def measure() -> dict[str, float]:
-        await call()
+    async def measure(calls: int) -> dict[str, float]:
+        signal.alarm(TIMEOUT)  # ends the process even if a client spins and never yields
         before = time.process_time()
-        seconds = await asyncio.gather(*(call() for _ in range(given.calls)))
-        return {
-            "calls": given.calls,
-            "cpu_seconds": time.process_time() - before,
-            "audio_seconds": sum(seconds),
-        }
+        seconds = await asyncio.gather(*(call() for _ in range(calls)))
+        cpu_seconds = time.process_time() - before
+        signal.alarm(0)
+        return {"cpu_seconds": cpu_seconds, "audio_seconds": sum(seconds)}
 
-    signal.alarm(TIMEOUT)  # ends the process even if a client spins and never yields
-    print(json.dumps(asyncio.run(measure())))
+    with asyncio.Runner() as runner:
+        runner.run(measure(1))
+        print(flush=True)
+        for line in sys.stdin:
+            print(json.dumps(runner.run(measure(int(line)))), flush=True)

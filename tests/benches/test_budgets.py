@@ -81,8 +81,7 @@ def test_every_budget_names_a_source_and_every_run_is_a_scenario(quick):
         for path in (each.of, each.minus, each.over)
     )
     used = {path.split(".")[0] for path in paths if path}
-    clients = {f"client_{who}_{name}_{n}" for who in ("ours", "peer") for name in DRIVERS for n in (1, 200)}
-    clients |= {f"client_ours_{name}_{n}" for name in ("duplex", "source") for n in (1, 200)}  # no peer
+    clients = {f"client_{name}_{n}" for name in (*DRIVERS, "duplex") for n in (1, 200)}
     assert used - clients <= {
         *sheet.runs,
         "micro",
