@@ -100,6 +100,7 @@ async def routes(gateway: Gateway) -> None:
                 rows = [{"id": mac, "fingerprint": mac, "mac": mac, **same} for mac in macs]
                 await connection.execute(devices.insert(), rows)
             await ask(f"list of {size} devices", "/v2/devices")
+            await ask(f"first 10 of {size} devices", "/v2/devices?limit=10")
 
 
 async def main(folder: str) -> None:

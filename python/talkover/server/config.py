@@ -62,6 +62,7 @@ class Settings(BaseModel):
     engine_url: str | None = Field(default=None, repr=False)
     data_dir: Path = Field(default_factory=lambda: user_data_path("talkover"))
     database_url: SecretStr | None = None
+    history_retention_days: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     api_key: SecretStr | None = Field(default=None, min_length=1)
     signing_secret: SecretStr | None = Field(default=None, min_length=MIN_SECRET_LENGTH)
     open_duplex: bool = False

@@ -133,6 +133,8 @@ class Gateway:
             stack.push_async_callback(server.shutdown)
             self._acceptor = Acceptor(listen(tcp, "tcp_port"), self.calls.adopt_device)
             stack.callback(self._acceptor.close)
+            if settings.history_retention_days:
+                self.store.retention.start(settings.history_retention_days)
             self._stack = stack.pop_all()
         return self
 

@@ -218,3 +218,41 @@ async def test_the_page_admits_and_revokes_for_the_operator_alone(gateway, unbox
         await page.get_by_role("button", name="Really revoke?").click()
         await expect(page.get_by_role("listitem")).to_have_count(0)
         assert "grant" not in page.url and await device.boot()
+
+
+@pytest.fixture
+async def fleet(gateway):
+    """The MAC addresses of 250 admitted devices, in order."""
+    macs, npcid = (
+        [number.to_bytes(6).hex(":") for number in range(250)],
+        await gateway.store.characters.create(),
+    )
+    for mac in macs:
+        device = await gateway.store.devices.announce(mac, "secret", "board", gateway.url, "192.0.2.1")
+        await gateway.store.devices.admit(device.code, npcid)
+    return macs
+
+
+async def test_the_list_comes_whole_or_in_pages(gateway, http, fleet):
+    async def listed(**query):
+        return (await http.get("/v2/devices", headers=bearer(gateway.keys.api_key), params=query)).json()
+
+    whole, first = await listed(), await listed(limit=125)
+    last = await listed(limit=125, after=first["after"])
+    assert [device["mac"] for device in whole["data"]] == fleet
+    assert first["data"] + last["data"] == whole["data"] and whole["after"] is last["after"] is None
+    assert (await listed(mac=fleet[-1].upper()))["data"] == whole["data"][-1:]
+    for name, value in [("limit", 0), ("limit", 501), ("after", "nowhere"), ("after", "waiting-a-b-c")]:
+        failure = await listed(**{name: value})
+        assert failure["code"] == 400 and name in failure["message"]
+
+
+@pytest.mark.browser
+async def test_the_page_shows_the_start_of_a_long_list_and_finds_the_rest(gateway, fleet):
+    async with chromium() as page:
+        await page.goto(gateway.devices_link())
+        await expect(page.get_by_text("There are more")).to_be_visible()
+        await expect(page.get_by_role("listitem")).to_have_count(200)
+        await page.get_by_label("Find a MAC address").fill(fleet[-1][-5:])
+        await expect(page.get_by_role("listitem")).to_contain_text([fleet[-1]])
+        await expect(page.get_by_text("There are more")).to_be_hidden()

@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 from talkover.errors import InputError
 
@@ -14,3 +15,23 @@ async def test_two_nodes_admit_a_code_once_and_leave_no_stray_character(store, o
     assert await sql("SELECT npcid FROM characters") == [(device.npcid,)]
     assert await other.devices.revoke(BOOT[0]) == [device.id]
     assert await store.devices.all() == []
+
+
+async def test_pages_give_each_device_once_although_the_last_of_each_is_revoked(store):
+    boots = [(f"00:00:00:00:00:{number // 2:02x}", f"secret {number}", *BOOT[2:]) for number in range(12)]
+    random.Random(1).shuffle(boots)
+    for number, boot in enumerate(boots):
+        device = await store.devices.announce(*boot)
+        if number % 3:
+            await store.devices.admit(device.code)
+    whole = await store.devices.all()
+    assert len(whole) == 12 and whole == sorted(whole, key=lambda d: (d.code is None, d.mac, d.id))
+    assert {device.mac for device in await store.devices.all(mac=":05")} == {"00:00:00:00:00:05"}
+    assert await store.devices.all(mac="%") == await store.devices.all(mac="\0") == []
+    assert await store.devices.all(4) == whole[:4]
+    seen = []
+    while page := await store.devices.all(3, seen[-1].place if seen else None):
+        assert len(page) == 3
+        seen += page
+        await store.devices.revoke(page[-1].id)
+    assert seen == whole

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import IPv6Network
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
@@ -17,10 +17,11 @@ from talkover.server.devices.door import Door
 from talkover.server.rest import Hooks
 from talkover.server.rest.access import Access
 from talkover.server.rest.bodies import FORM, JSON, documented, read_body
+from talkover.server.rest.characters import MAX_PAGE
 from talkover.server.rest.images import MAX_UPLOAD_BYTES, Upload
 from talkover.server.rest.models import Npcid
 from talkover.server.store import Store
-from talkover.server.store.devices import MAX_WAITING, Device
+from talkover.server.store.devices import MAX_WAITING, PLACE, Device
 
 _PHOTO_TAKEN = "The photo is taken. It comes with the user's next message, so ask what they want to know."
 """The camera's tool returns this to the model, whose picture is fixed when a turn begins."""
@@ -38,6 +39,7 @@ class Revoke(BaseModel):
 class Listed(BaseModel):
     status: Literal["success"] = "success"
     data: list[Device]
+    after: str | None = Field(description="Pass it to get the next page. Null at the end.")
 
 
 class Admitted(BaseModel):
@@ -88,9 +90,15 @@ def device_routes(settings: Settings, store: Store, access: Access, hooks: Hooks
     operator = APIRouter(prefix="/v2/devices", tags=["Devices"], dependencies=[Depends(access.doorkeeper)])
 
     @operator.get("")
-    async def list_devices() -> Listed:
+    async def list_devices(
+        limit: Annotated[int | None, Query(ge=1, le=MAX_PAGE, description="Without it, all.")] = None,
+        after: Annotated[str | None, Query(pattern=PLACE, description="From the previous answer.")] = None,
+        mac: Annotated[str, Query(max_length=17, description="Part of a MAC address.")] = "",
+    ) -> Listed:
         """xiaozhi devices. One that waits has a `code`, and one that is admitted an `npcid`."""
-        return Listed(data=await store.devices.all())
+        found = await store.devices.all(limit and limit + 1, after, mac)
+        page = found[:limit]
+        return Listed(data=page, after=page[-1].place if len(found) > len(page) else None)
 
     @operator.post("/admit", openapi_extra=documented(Admit, JSON, FORM))
     async def admit_device(request: Request) -> Admitted:

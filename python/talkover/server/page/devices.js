@@ -4,6 +4,7 @@ import { make } from "./captions.js";
 import { say } from "./words.js";
 
 const REFRESH_MS = 3000; // as often as a waiting device asks
+const LIMIT = 200; // every waiting device, and as many again
 
 const $ = (id) => document.getElementById(id);
 
@@ -21,13 +22,13 @@ function showLock() {
   $("devices-open").hidden = !credential();
 }
 
-/** The answer's data, or null once the reason is on screen. `missing` is the word for a 404. */
+/** The answer, or null once the reason is on screen. `missing` is the word for a 404. */
 async function request(path, body, missing) {
   const options = body ? { method: "POST", body: JSON.stringify(body) } : {};
   try {
     const headers = { Authorization: `Bearer ${credential()}` };
     const response = await fetch(`v2/devices${path}`, { ...options, headers });
-    if (response.ok) return (await response.json()).data;
+    if (response.ok) return await response.json();
     if (response.status === 401) {
       tell(key ? "wrongKey" : "expired");
       key = null;
@@ -55,11 +56,15 @@ function row({ id, mac, board, npcid }) {
 }
 
 async function refresh() {
-  const devices = $("devices").open && credential() && (await request(""));
-  if (!devices) return;
+  const mac = $("devices-mac").value;
+  const query = new URLSearchParams({ limit: LIMIT, mac: mac.trim() });
+  const page = $("devices").open && credential() && (await request(`?${query}`));
+  if (!page || mac !== $("devices-mac").value) return;
   showLock();
-  if (shown === (shown = JSON.stringify(devices))) return;
-  $("devices-list").replaceChildren(...devices.map(row));
+  if (page.after) $("devices-find").hidden = false;
+  $("devices-more").hidden = !page.after;
+  if (shown === (shown = JSON.stringify(page.data))) return;
+  $("devices-list").replaceChildren(...page.data.map(row));
 }
 
 function open() {
@@ -87,12 +92,13 @@ $("devices-unlock").onsubmit = (event) => {
 };
 $("devices-admit").onsubmit = async (event) => {
   event.preventDefault();
-  const device = await request("/admit", { code: $("devices-code").value.replace(/\s/g, "") }, "wrongCode");
-  if (!device) return;
+  const answer = await request("/admit", { code: $("devices-code").value.replace(/\s/g, "") }, "wrongCode");
+  if (!answer) return;
   event.target.reset();
-  tell("isAdmitted", `${device.mac} `);
+  tell("isAdmitted", `${answer.data.mac} `);
   refresh();
 };
+$("devices-mac").oninput = refresh;
 $("devices-show").onclick = open;
 $("devices-close").onclick = () => $("devices").close();
 $("devices-address").textContent = new URL("xiaozhi/ota/", location.href).href;

@@ -72,6 +72,8 @@ const WORDS = {
   revoke: ["Revoke", "移除"],
   reallyRevoke: ["Really revoke?", "确定移除？"],
   revoked: ["is revoked.", "已移除。"],
+  findMac: ["Find a MAC address", "查找 MAC 地址"],
+  moreDevices: ["There are more. Type part of a MAC address to find one.", "还有更多设备，输入部分 MAC 地址即可查找。"],
   gone: ["That device is gone already.", "该设备已被移除。"],
 
   switched: [

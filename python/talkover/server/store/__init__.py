@@ -10,6 +10,7 @@ from talkover.server.store.devices import Devices
 from talkover.server.store.history import History
 from talkover.server.store.images import Image, Images
 from talkover.server.store.news import News
+from talkover.server.store.retention import Retention
 from talkover.server.store.secrets import Secrets
 from talkover.server.store.tasks import Tasks
 
@@ -28,6 +29,7 @@ class Store:
         self.history = History(database)
         self.images = Images(database, self.news)
         self.tasks = Tasks(database)
+        self.retention = Retention(database)
         self._calls = CallLoader(database, self.history)
 
     @classmethod
@@ -51,6 +53,7 @@ class Store:
     async def aclose(self) -> None:
         """Write the history that is waiting, and disconnect. Safe to repeat."""
         try:
+            await self.retention.aclose()
             await self._calls.aclose()
             await self.history.aclose()
             await self.images.aclose()

@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import starmap
+from itertools import dropwhile, starmap
 
-from sqlalchemy import ColumnElement, delete, insert, or_, select, update
+from sqlalchemy import ColumnElement, delete, insert, or_, select, tuple_, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from talkover.errors import InputError
@@ -20,6 +20,7 @@ MAX_WAITING = 100
 """Anyone who reaches the port can add one, and the operator must be able to read the list."""
 CODE_LIFETIME_S = 600
 """Time to walk to a computer. A device that is still on then shows a new code."""
+PLACE = r"^(waiting|admitted)-[0-9a-f:]+-[0-9a-f:]+$"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,11 @@ class Device:
     """The Unix time of its last bootstrap."""
     code: str | None
     npcid: str | None
+
+    @property
+    def place(self) -> str:
+        """Where it stands in the list. It matches `PLACE`."""
+        return f"{'waiting' if self.code else 'admitted'}-{self.id}-{self.mac}"
 
 
 _DEVICES = select(
@@ -92,9 +98,21 @@ class Devices:
     async def get(self, device_id: str) -> Device | None:
         return next(iter(await self._select(devices.c.id == device_id)), None)
 
-    async def all(self) -> list[Device]:
-        """Those that wait come first."""
-        return sorted(await self._select(), key=lambda device: (device.code is None, -device.seen_s))
+    async def all(self, limit: int | None = None, after: str | None = None, mac: str = "") -> list[Device]:
+        """Those that wait, then the admitted, each by MAC address, which must contain `mac`.
+
+        `after` is the `place` of a device, which need not exist any more.
+        """
+        first_group, last_id, last_mac = (after or "waiting--").split("-")
+        # Each group reads one range of an index.
+        groups = {"waiting": devices.c.expires_s > int(time.time()), "admitted": devices.c.code.is_(None)}
+        found: list[Device] = []
+        for group in dropwhile(first_group.__ne__, groups):
+            conditions = [groups[group], devices.c.mac.contains(mac.lower(), autoescape=True)]
+            if after and group == first_group:
+                conditions.append(tuple_(devices.c.mac, devices.c.id) > (last_mac, last_id))
+            found += await self._select(*conditions, limit=limit and limit - len(found))
+        return found
 
     async def admit(self, code: str, npcid: str | None = None) -> Device:
         """Make the device that shows `code` this character, or a new one. Raises `InputError`."""
@@ -125,8 +143,9 @@ class Devices:
                 return ids
         raise InputError("no device has that id or MAC address")
 
-    async def _select(self, *conditions: ColumnElement[bool]) -> list[Device]:
+    async def _select(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Device]:
         current = or_(devices.c.expires_s.is_(None), devices.c.expires_s > int(time.time()))
+        query = _DEVICES.where(current, *conditions).order_by(devices.c.mac, devices.c.id).limit(limit)
         async with self._database.transaction() as connection:
-            rows = await connection.execute(_DEVICES.where(current, *conditions))
+            rows = await connection.execute(query)
             return list(starmap(Device, rows.all()))

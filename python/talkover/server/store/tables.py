@@ -15,7 +15,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
 
 
@@ -90,8 +90,10 @@ tasks = Table(
     Column("status", Text, nullable=False),
     Column("text", AnyText, nullable=False),
     Column("due_us", BigInteger),
+    Column("spoken_us", BigInteger),
     Index("tasks_by_character", "character_id", "id"),
     Index("tasks_by_due", "due_us"),
+    Index("tasks_by_spoken", "spoken_us"),
 )
 
 devices = Table(
@@ -109,6 +111,7 @@ devices = Table(
     Column("source", AnyText),
     Index("devices_by_character", "character_id"),
     Index("devices_by_expiry", "expires_s"),
+    Index("devices_by_mac", "mac", "id"),
 )
 
 news = Table(

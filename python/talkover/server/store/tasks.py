@@ -114,7 +114,8 @@ def _of(npcid: str) -> ColumnElement[bool]:
 
 def _values(errand: Errand, due_us: int | None) -> dict[str, Any]:
     return {name: getattr(errand, name) for name in ("task_id", "request", "status", "text")} | {
-        "due_us": due_us
+        "due_us": due_us,
+        "spoken_us": _now_us() if due_us is None else None,
     }
 
 
