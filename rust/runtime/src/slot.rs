@@ -4,10 +4,14 @@ use std::io::{self, ErrorKind};
 
 use mio::{Registry, Token};
 use talkover_core::call::{Blocked, Call, Epoch, Handover, Output};
-use talkover_core::{Micros, NEVER};
+use talkover_core::{MS, Micros, NEVER};
 
 use crate::CallId;
 use crate::socket::{Buffers, Socket};
+
+/// The ACK of a device's audio rides on our next frame if that leaves within this time, which saves a
+/// packet. With a beat's wait it is under the 40 ms for which Linux delays such a stream's ACKs anyway.
+const ACK_RIDE: Micros = 38 * MS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -134,6 +138,9 @@ impl Slot {
     fn read(&mut self, side: Side, context: &mut Context) {
         let Some(socket) = &mut self.sockets[side as usize] else { return };
         let (now, out) = (context.now, &mut context.out);
+        if side == Side::Device && self.call.next_frame_at() < now + ACK_RIDE {
+            socket.hold_ack();
+        }
         let read = socket.read(&mut context.buffers, |bytes| match side {
             Side::Device => self.call.from_device(now, bytes, out),
             Side::Link => self.call.from_link(now, bytes, out),

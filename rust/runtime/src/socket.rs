@@ -56,6 +56,10 @@ impl Socket {
         self.give_up_at
     }
 
+    pub fn hold_ack(&self) {
+        system::hold_ack(&self.stream);
+    }
+
     /// Reads once, and shows `take` the plain bytes. The peer's close is `UnexpectedEof`.
     pub fn read(&mut self, buffers: &mut Buffers, mut take: impl FnMut(&mut [u8])) -> io::Result<()> {
         let count = self.read_raw(&mut buffers.wire)?;

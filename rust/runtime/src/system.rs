@@ -27,6 +27,30 @@ pub fn prefer_latency() {
 #[cfg(not(target_os = "linux"))]
 pub fn prefer_latency() {}
 
+/// Starts loading `value` into the cache. A busy shard's calls do not fit there, and the wait for the
+/// next one can overlap this one's system calls.
+#[cfg(target_arch = "x86_64")]
+pub fn prefetch<T>(value: &T) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    for offset in (0..size_of::<T>()).step_by(64) {
+        // SAFETY: the address is inside `value`, and every x86-64 processor has the instruction.
+        unsafe { _mm_prefetch(std::ptr::from_ref(value).cast::<i8>().add(offset), _MM_HINT_T0) }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn prefetch<T>(_: &T) {}
+
+/// Keeps the next read from sending an ACK of its own. It then goes with the next write, or with the
+/// kernel's delayed ACK after 40 ms. A refusal only costs that packet.
+#[cfg(target_os = "linux")]
+pub fn hold_ack(stream: &TcpStream) {
+    let _ = socket2::SockRef::from(stream).set_tcp_quickack(false);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn hold_ack(_: &TcpStream) {}
+
 /// Reads without the C library's wrapper, whose thread cancellation points cost 1% of a call.
 #[cfg(target_os = "linux")]
 pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<usize> {

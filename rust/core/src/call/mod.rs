@@ -138,6 +138,14 @@ impl Call {
         self.replies.hold
     }
 
+    /// When the device's continuous stream sends its next frame. `NEVER` if it has no such stream.
+    pub fn next_frame_at(&self) -> Micros {
+        match &self.device {
+            Some(Device { downlink: Downlink::Paced(pacer), .. }) => pacer.deadline(),
+            _ => NEVER,
+        }
+    }
+
     /// While this is false the device's socket is left unread.
     pub fn wants_device_input(&self) -> bool {
         self.device.as_ref().is_some_and(|device| device.inbound.wants_input())
