@@ -228,7 +228,7 @@ impl Uplink {
     }
 
     fn send_microphone(&mut self, now: Micros, sink: &mut impl FnMut(Item<'_>)) {
-        let (mut packet, mut sent) = ([0; MAX_PACKET_MS * BYTES_PER_MS], 0);
+        let (mut joined, mut sent) = (Vec::new(), 0);
         loop {
             let due = self.behind.iter().take_while(|(after, _)| *after <= self.ring.position()).count();
             self.behind.drain(..due).for_each(|(_, item)| sink(item));
@@ -237,25 +237,30 @@ impl Uplink {
             }
             let next = self.next_packet().filter(|&(_, due)| now >= due && sent < BURST_BYTES);
             let Some((size, _)) = next else { return };
-            let mut at = 0;
-            self.ring.pop(size, |bytes| {
-                packet[at..at + bytes.len()].copy_from_slice(bytes);
-                at += bytes.len();
-            });
-            let event = &packet[..size];
-            if let Some((longest, length)) = &mut self.pause {
-                *length = if is_silent(event) { *length + EVENT } else { 0 };
-                if length > longest {
-                    continue;
+            let mut send = |event: &[u8]| {
+                if let Some((longest, length)) = &mut self.pause {
+                    *length = if is_silent(event) { *length + EVENT } else { 0 };
+                    if length > longest {
+                        return;
+                    }
                 }
+                if self.style.paced {
+                    let share = |step: Micros| step * size as u64 / EVENT_BYTES as u64;
+                    self.real = self.real.map(|real| real + share(REAL_STEP));
+                    self.rate = self.rate.max(now) + share(CATCH_UP_STEP);
+                }
+                sent += size;
+                sink(Item::Audio(event));
+            };
+            // A live microphone's packet lies in one piece, and is not copied.
+            self.ring.pop(size, |piece| match piece.len() == size {
+                true => send(piece),
+                false => joined.extend_from_slice(piece),
+            });
+            if !joined.is_empty() {
+                send(&joined);
+                joined.clear();
             }
-            if self.style.paced {
-                let share = |step: Micros| step * size as u64 / EVENT_BYTES as u64;
-                self.real = self.real.map(|real| real + share(REAL_STEP));
-                self.rate = self.rate.max(now) + share(CATCH_UP_STEP);
-            }
-            sent += size;
-            sink(Item::Audio(event));
         }
     }
 

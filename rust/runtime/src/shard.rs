@@ -111,7 +111,11 @@ impl Shard {
         let woke = self.wait(ready, timeout);
         // Like work together: the devices, then the providers.
         for side in [Side::Device, Side::Link] {
-            for event in ready.iter().filter(|event| event.token().0 % 2 == side as usize) {
+            let mut events = ready.iter().filter(|event| event.token().0 % 2 == side as usize).peekable();
+            while let Some(event) = events.next() {
+                if let Some(next) = events.peek().and_then(|next| self.slots.get(next.token().0 / 2)) {
+                    system::prefetch(next);
+                }
                 self.run_timers();
                 self.on_ready(event, side);
             }
@@ -227,6 +231,9 @@ impl Shard {
             self.timers.peek().filter(|timer| timer.0.0 <= self.context.now)
         {
             self.timers.pop();
+            if let Some(&Reverse((_, next))) = self.timers.peek() {
+                system::prefetch(&self.slots[next]);
+            }
             if self.slots[index].as_ref().is_some_and(|slot| slot.timer == due) {
                 self.inbox.gauges.note_lateness(self.context.now - due);
                 self.step(index, |slot, _| slot.timer = NEVER);
