@@ -131,7 +131,7 @@ class MediaDecoder:
 class MediaReader:
     """An open file or pipe to mono PCM16 at `rate`. It reads through a copy of the descriptor."""
 
-    def __new__(cls, file: HasFileno, rate: int) -> Self: ...
+    def __new__(cls, file: HasFileno, rate: int, ahead: bool = False) -> Self: ...
     def read(self, samples: int, /) -> bytes:
         """At least this many samples, or all that remain. An error comes after the audio before it."""
 

@@ -118,6 +118,38 @@ def test_a_hole_is_not_passed_over(tmp_path, name):
         read_audio(tmp_path / name)
 
 
+def outcome(path, ahead):
+    pcm, fault = bytearray(), None
+    with AudioFile(path, ahead=ahead) as file:
+        try:
+            while more := file.read():
+                pcm += more
+        except InputError as error:
+            fault = str(error)
+    return pcm, fault
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "options"),
+    [
+        ("a.flac", 44_100, {}),
+        ("a.mp3", 44_100, {}),
+        ("a.mp3", 48_000, {"bitrate_mode": "CONSTANT", "compression_level": 0.99}),
+        ("a.mp3", 24_000, {"bitrate_mode": "CONSTANT", "compression_level": 0.99}),
+        ("a.mp3", 8_000, {}),
+    ],
+)
+def test_decoding_ahead_changes_no_sample_and_no_error(tmp_path, name, rate, options):
+    path, sound = tmp_path / name, np.resize(SPEECH, 500_000)
+    soundfile.write(path, np.stack([sound, np.roll(sound, 20)], 1), rate, **options)
+    data, chance = path.read_bytes(), np.random.default_rng(rate)
+    holes = [data[:at] + chance.bytes(300) + data[at + 300 :] for at in chance.integers(999, len(data), 2)]
+    other = save(tmp_path / f"mono-{name}", 22_050).read_bytes()
+    for form in (data, data[: len(data) * 3 // 4], data + other + data, *holes):
+        path.write_bytes(form)
+        assert outcome(path, ahead=True) == outcome(path, ahead=False)
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

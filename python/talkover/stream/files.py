@@ -35,9 +35,12 @@ class AudioFile:
 
     Opening and reading block, without the GIL. Whatever is wrong with the file raises `InputError`,
     after the audio that came before the fault.
+
+    With `ahead`, MP3 and FLAC are decoded on several cores, up to a million samples ahead of the
+    caller. The audio is the same, but a live pipe would be late and `fraction` is early.
     """
 
-    def __init__(self, path: Name, rate: int = 16_000) -> None:
+    def __init__(self, path: Name, rate: int = 16_000, *, ahead: bool = False) -> None:
         piped = os.fspath(path) == STANDARD
         self.name = "standard input" if piped else os.fspath(path)
         self.rate = rate
@@ -46,7 +49,7 @@ class AudioFile:
         with _failing_to(f"read {self.name}"), ExitStack() as stack:
             source = sys.stdin.fileno() if piped else path
             self._file = stack.enter_context(open(source, "rb", buffering=0, closefd=not piped))
-            self._reader = MediaReader(self._file, rate)
+            self._reader = MediaReader(self._file, rate, ahead)
             stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -74,7 +77,7 @@ class AudioFile:
 
 def read_audio(path: Name, rate: int = 16_000) -> bytes:
     """All of an `AudioFile`."""
-    with AudioFile(path, rate) as file:
+    with AudioFile(path, rate, ahead=True) as file:
         return b"".join(iter(file.read, b""))
 
 

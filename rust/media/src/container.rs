@@ -1,16 +1,17 @@
 //! Compressed audio in a container. Symphonia finds the packets, and decodes all but Opus.
 
-use symphonia::core::codecs::audio::well_known::{CODEC_ID_MP3, CODEC_ID_OPUS};
-use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
+use symphonia::core::codecs::audio::well_known::CODEC_ID_OPUS;
 use symphonia::core::errors::Error as Symphonia;
 use symphonia::core::formats::probe::Hint;
-use symphonia::core::formats::well_known::{FORMAT_ID_ISOMP4, FORMAT_ID_MKV};
-use symphonia::core::formats::{FormatOptions, FormatReader, Track, TrackType};
+use symphonia::core::formats::well_known::{FORMAT_ID_FLAC, FORMAT_ID_ISOMP4, FORMAT_ID_MKV, FORMAT_ID_MP3};
+use symphonia::core::formats::{FormatId, FormatOptions, FormatReader, Track, TrackType};
 use symphonia::core::io::MediaSourceStream;
 use symphonia::core::meta::MetadataOptions;
 use symphonia::core::packet::Packet;
 use symphonia::core::units::Duration;
 
+use crate::ahead::Ahead;
+use crate::frames::Frames;
 use crate::packets::{CLOCK, Opus};
 use crate::pcm::Mono;
 use crate::{Error, Result};
@@ -19,18 +20,14 @@ use crate::{Error, Result};
 const MAX_GAP: i64 = 1000;
 
 pub struct Container<'a> {
-    format: Box<dyn FormatReader + 'a>,
-    track: Track,
+    packets: Packets<'a>,
     codec: Codec,
+    ahead: Option<Ahead>,
     rate: u32,
     /// Made from the first packet, since a header may misstate the rate.
     mono: Option<Mono>,
     /// Samples of this track so far, at its own rate.
     decoded: u64,
-    /// When the next packet should start.
-    due: Option<i64>,
-    /// Of the last MP3 frame.
-    layout: Option<(u8, u8, bool)>,
 }
 
 enum Codec {
@@ -40,8 +37,8 @@ enum Codec {
         skip: u64,
     },
     Other {
-        decoder: Box<dyn AudioDecoder>,
-        planes: Vec<Vec<f32>>,
+        frames: Frames,
+        samples: Vec<f32>,
     },
 }
 
@@ -50,31 +47,39 @@ impl<'a> Container<'a> {
         let (options, metadata) = (FormatOptions::default(), MetadataOptions::default());
         let format = symphonia::default::get_probe().probe(&Hint::new(), source, options, metadata)?;
         let (track, codec) = select(&*format, rate)?;
-        Ok(Self { format, track, codec, rate, mono: None, decoded: 0, due: None, layout: None })
+        let packets = Packets { format, track, due: None, chained: false };
+        Ok(Self { packets, codec, ahead: None, rate, mono: None, decoded: 0 })
     }
 
-    /// Appends the audio of one packet, and says whether more may follow.
-    pub fn read(&mut self, out: &mut Vec<i16>) -> Result<bool> {
-        match self.format.next_packet() {
-            Ok(Some(packet)) if packet.track_id == self.track.id => {
-                self.follow(&packet)?;
-                self.decode(packet, out)?;
-            }
-            Ok(Some(_)) => {}
-            Ok(None) if self.is_short() => return Err(Error::Cut),
-            Ok(None) => return Ok(false),
-            // Ogg streams may be chained.
-            Err(Symphonia::ResetRequired) => {
-                (self.track, self.codec) = select(&*self.format, self.rate)?;
-                (self.decoded, self.due) = (0, None);
-            }
-            Err(error) => match error.into() {
-                // Symphonia finds the end of a WebM stream only by running into it.
-                Error::Cut if self.format.format_info().format == FORMAT_ID_MKV => return Ok(false),
-                error => return Err(error),
-            },
+    /// Before the first read. Only bare MP3 and FLAC gain: other decoders cannot start in the middle.
+    pub fn decode_ahead(&mut self) {
+        if let Codec::Other { frames, .. } = &self.codec
+            && self.packets.is_in(&[FORMAT_ID_MP3, FORMAT_ID_FLAC])
+        {
+            self.ahead = Ahead::new(frames.params());
         }
-        Ok(true)
+    }
+
+    /// Appends the audio of one packet or batch, and says whether more may follow.
+    pub fn read(&mut self, out: &mut Vec<i16>) -> Result<bool> {
+        if let Some(ahead) = &mut self.ahead {
+            if let Some(batch) = ahead.next(|| self.packets.next())? {
+                for (from, samples) in &batch.runs {
+                    self.decoded += samples.len() as u64;
+                    at_rate(&mut self.mono, *from, self.rate, out)?.convert(samples, out)?;
+                }
+                return batch.fault.map_or(Ok(true), Err);
+            }
+        } else if let Some(packet) = self.packets.next()? {
+            self.decode(&packet, out)?;
+            return Ok(true);
+        } else if std::mem::take(&mut self.packets.chained) {
+            (self.packets.track, self.codec) = select(&*self.packets.format, self.rate)?;
+            (self.decoded, self.packets.due) = (0, None);
+            return Ok(true);
+        }
+        let promised = self.packets.track.num_frames.filter(|_| self.packets.counts_samples());
+        if promised.is_some_and(|promised| self.decoded < promised) { Err(Error::Cut) } else { Ok(false) }
     }
 
     pub fn flush(&mut self, out: &mut Vec<i16>) {
@@ -83,27 +88,7 @@ impl<'a> Container<'a> {
         }
     }
 
-    /// Whether times are in samples. MP4 and Matroska have units of their own.
-    fn counts_samples(&self) -> bool {
-        ![FORMAT_ID_ISOMP4, FORMAT_ID_MKV].contains(&self.format.format_info().format)
-    }
-
-    /// Whether the header promised more.
-    fn is_short(&self) -> bool {
-        self.counts_samples() && self.track.num_frames.is_some_and(|promised| self.decoded < promised)
-    }
-
-    /// Symphonia skips a page or frame whose checksum is wrong, and only the times show it.
-    fn follow(&mut self, packet: &Packet) -> Result<()> {
-        let (start, length) = (packet.pts.get(), packet.block_dur().get());
-        let due = self.due.replace(start.saturating_add_unsigned(length));
-        if self.counts_samples() && due.is_some_and(|due| start.saturating_sub(due) > MAX_GAP) {
-            return Err(Error::Corrupt("a part is missing"));
-        }
-        Ok(())
-    }
-
-    fn decode(&mut self, mut packet: Packet, out: &mut Vec<i16>) -> Result<()> {
+    fn decode(&mut self, packet: &Packet, out: &mut Vec<i16>) -> Result<()> {
         match &mut self.codec {
             Codec::Opus { opus, skip } => {
                 let mono = at_rate(&mut self.mono, opus.rate, self.rate, out)?;
@@ -114,34 +99,72 @@ impl<'a> Container<'a> {
                 let start = end.min(*skip);
                 *skip -= start;
                 self.decoded += ticks;
-                mono.samples.extend_from_slice(&samples[(start / step) as usize..(end / step) as usize]);
-                mono.drain(out)
+                mono.convert(&samples[(start / step) as usize..(end / step) as usize], out)
             }
-            Codec::Other { decoder, planes } => {
-                // MP3 files may be joined end to end, and the first one's length is then not the end.
-                let end = self.track.num_frames.unwrap_or(0) + u64::from(self.track.padding.unwrap_or(0));
-                if decoder.codec_params().codec == CODEC_ID_MP3 {
-                    if packet.pts.get() >= end as i64 {
-                        packet.trim_end = Duration::ZERO;
-                    }
-                    // The header's version, rate, and whether it is mono: a decoder keeps to one of each.
-                    let next = packet.data.first_chunk().map(|&[_, a, b, c]| (a & 0x18, b & 0x0C, c >= 0xC0));
-                    if std::mem::replace(&mut self.layout, next).is_some_and(|last| Some(last) != next) {
-                        *decoder = open_decoder(decoder.codec_params())?;
-                    }
-                }
-                let audio = decoder.decode(&packet)?;
-                self.decoded += audio.frames() as u64;
-                audio.copy_to_vecs_planar(planes);
-                let mono = at_rate(&mut self.mono, audio.spec().rate(), self.rate, out)?;
-                let gain = 1.0 / planes.len() as f32;
-                mono.samples.resize(audio.frames(), 0.0);
-                for plane in planes {
-                    mono.samples.iter_mut().zip(plane).for_each(|(sum, sample)| *sum += *sample * gain);
-                }
-                mono.drain(out)
+            Codec::Other { frames, samples } => {
+                samples.clear();
+                let from = frames.decode(packet, samples)?;
+                self.decoded += samples.len() as u64;
+                at_rate(&mut self.mono, from, self.rate, out)?.convert(samples, out)
             }
         }
+    }
+}
+
+/// Those of one track.
+struct Packets<'a> {
+    format: Box<dyn FormatReader + 'a>,
+    track: Track,
+    /// When the next packet should start.
+    due: Option<i64>,
+    /// The track has ended, and another Ogg stream follows it.
+    chained: bool,
+}
+
+impl Packets<'_> {
+    fn next(&mut self) -> Result<Option<Packet>> {
+        let mut packet = loop {
+            match self.format.next_packet() {
+                Ok(Some(packet)) if packet.track_id == self.track.id => break packet,
+                Ok(Some(_)) => {}
+                Ok(None) => return Ok(None),
+                Err(Symphonia::ResetRequired) => {
+                    self.chained = true;
+                    return Ok(None);
+                }
+                Err(error) => match error.into() {
+                    // Symphonia finds the end of a WebM stream only by running into it.
+                    Error::Cut if self.is_in(&[FORMAT_ID_MKV]) => return Ok(None),
+                    error => return Err(error),
+                },
+            }
+        };
+        self.follow(&packet)?;
+        // MP3 files may be joined end to end, and the first one's length is then not the end.
+        let end = self.track.num_frames.unwrap_or(0) + u64::from(self.track.padding.unwrap_or(0));
+        if self.is_in(&[FORMAT_ID_MP3]) && packet.pts.get() >= end as i64 {
+            packet.trim_end = Duration::ZERO;
+        }
+        Ok(Some(packet))
+    }
+
+    fn is_in(&self, formats: &[FormatId]) -> bool {
+        formats.contains(&self.format.format_info().format)
+    }
+
+    /// Whether times are in samples. MP4 and Matroska have units of their own.
+    fn counts_samples(&self) -> bool {
+        !self.is_in(&[FORMAT_ID_ISOMP4, FORMAT_ID_MKV])
+    }
+
+    /// Symphonia skips a page or frame whose checksum is wrong, and only the times show it.
+    fn follow(&mut self, packet: &Packet) -> Result<()> {
+        let (start, length) = (packet.pts.get(), packet.block_dur().get());
+        let due = self.due.replace(start.saturating_add_unsigned(length));
+        if self.counts_samples() && due.is_some_and(|due| start.saturating_sub(due) > MAX_GAP) {
+            return Err(Error::Corrupt("a part is missing"));
+        }
+        Ok(())
     }
 }
 
@@ -173,11 +196,7 @@ fn select(format: &dyn FormatReader, rate: u32) -> Result<(Track, Codec)> {
         opus.set_gain(i16::from_le_bytes([head[16], head[17]]));
         Codec::Opus { opus, skip: u16::from_le_bytes([head[10], head[11]]).into() }
     } else {
-        Codec::Other { decoder: open_decoder(params)?, planes: Vec::new() }
+        Codec::Other { frames: Frames::new(params)?, samples: Vec::new() }
     };
     Ok((track.clone(), codec))
-}
-
-fn open_decoder(params: &AudioCodecParameters) -> Result<Box<dyn AudioDecoder>> {
-    Ok(symphonia::default::get_codecs().make_audio_decoder(params, &AudioDecoderOptions::default())?)
 }

@@ -2,8 +2,10 @@
 //!
 //! This work has no deadline and its cost depends on the input, so it never runs on a shard.
 
+mod ahead;
 mod container;
 mod error;
+mod frames;
 mod ogg;
 mod packets;
 mod pcm;

@@ -37,28 +37,22 @@ impl Sample {
 /// Takes mono floats to PCM16 at the wanted rate.
 pub struct Mono {
     pub rate: u32,
-    pub samples: Vec<f32>,
     resampler: Resampler,
     resampled: Vec<f32>,
 }
 
 impl Mono {
     pub fn new(from: u32, to: u32) -> Result<Self> {
-        Ok(Self {
-            rate: from,
-            samples: Vec::new(),
-            resampler: Resampler::new(from, to)?,
-            resampled: Vec::new(),
-        })
+        Ok(Self { rate: from, resampler: Resampler::new(from, to)?, resampled: Vec::new() })
     }
 
-    /// Converts and clears `samples`.
-    pub fn drain(&mut self, out: &mut Vec<i16>) -> Result<()> {
-        self.resampled.clear();
-        let converted = self.resampler.process_floats(&self.samples, &mut self.resampled);
-        self.samples.clear();
-        out.extend(self.resampled.iter().map(|&sample| i16::from_float(sample)));
-        converted.map_err(|_| Error::Corrupt("a sample is not a number"))
+    pub fn convert(&mut self, samples: &[f32], out: &mut Vec<i16>) -> Result<()> {
+        samples.chunks(BLOCK).try_for_each(|block| {
+            self.resampled.clear();
+            let converted = self.resampler.process_floats(block, &mut self.resampled);
+            out.extend(self.resampled.iter().map(|&sample| i16::from_float(sample)));
+            converted.map_err(|_| Error::Corrupt("a sample is not a number"))
+        })
     }
 
     pub fn flush(&mut self, out: &mut Vec<i16>) {
@@ -72,6 +66,7 @@ pub struct Pcm {
     channels: usize,
     /// The start of a frame whose end has not come.
     partial: Vec<u8>,
+    mixed: Vec<f32>,
     mono: Mono,
 }
 
@@ -80,7 +75,7 @@ impl Pcm {
         if !(1..=MAX_CHANNELS).contains(&channels) {
             return Err(Error::Unsupported(format!("it has {channels} channels, not 1 to {MAX_CHANNELS}")));
         }
-        Ok(Self { sample, channels, partial: Vec::new(), mono: Mono::new(from, to)? })
+        Ok(Self { sample, channels, partial: Vec::new(), mixed: Vec::new(), mono: Mono::new(from, to)? })
     }
 
     pub fn decode(&mut self, mut data: &[u8], out: &mut Vec<i16>) -> Result<()> {
@@ -95,15 +90,15 @@ impl Pcm {
             if self.partial.len() < frame {
                 return Ok(());
             }
-            mix(self.sample, self.channels, &self.partial, &mut self.mono.samples);
-            self.mono.drain(out)?;
+            mix(self.sample, self.channels, &self.partial, &mut self.mixed);
+            self.mono.convert(&self.mixed, out)?;
             data = rest;
         }
         let (whole, partial) = data.split_at(data.len() - data.len() % frame);
         partial.clone_into(&mut self.partial);
         whole.chunks(BLOCK * frame).try_for_each(|block| {
-            mix(self.sample, self.channels, block, &mut self.mono.samples);
-            self.mono.drain(out)
+            mix(self.sample, self.channels, block, &mut self.mixed);
+            self.mono.convert(&self.mixed, out)
         })
     }
 
@@ -117,6 +112,7 @@ impl Pcm {
 fn mix(sample: Sample, channels: usize, data: &[u8], out: &mut Vec<f32>) {
     const I16: f32 = (1u32 << 15) as f32;
     const I32: f32 = (1u32 << 31) as f32;
+    out.clear();
     match sample {
         Sample::U8 => mean(data, channels, 128.0, out, |[byte]| f32::from(byte) - 128.0),
         Sample::I16 => mean(data, channels, I16, out, |bytes| i16::from_le_bytes(bytes).into()),

@@ -46,10 +46,7 @@ impl Decoder {
         match &mut self.kind {
             _ if data.is_empty() => Ok(()),
             Kind::Pcm(pcm) => pcm.decode(data, out),
-            Kind::Opus(opus, mono) => {
-                mono.samples.extend_from_slice(opus.decode(data)?);
-                mono.drain(out)
-            }
+            Kind::Opus(opus, mono) => mono.convert(opus.decode(data)?, out),
             Kind::Container(Some(worker)) => worker.exchange(data, out),
             Kind::Container(slot) => slot.insert(Worker::start(self.rate)?).exchange(data, out),
         }

@@ -63,6 +63,13 @@ impl Reader {
         }
     }
 
+    /// Before the first read: use other cores where the format allows, reading well ahead to feed them.
+    pub fn decode_ahead(&mut self) {
+        if let Format::Container(container) = &mut self.0 {
+            container.decode_ahead();
+        }
+    }
+
     /// Appends a little audio, and says whether more may follow. The end, or an error, brings the tail.
     pub fn read(&mut self, out: &mut Vec<i16>) -> Result<bool> {
         let more = match &mut self.0 {

@@ -62,11 +62,15 @@ struct MediaReader {
 #[pymethods]
 impl MediaReader {
     #[new]
-    fn new(file: &Bound<'_, PyAny>, rate: u32) -> PyResult<Self> {
+    #[pyo3(signature = (file, rate, ahead = false))]
+    fn new(file: &Bound<'_, PyAny>, rate: u32, ahead: bool) -> PyResult<Self> {
         let fd = file.call_method0("fileno")?.extract()?;
         // SAFETY: `file` keeps the descriptor open while it is copied.
         let copy = File::from(unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()?);
-        let reader = file.py().detach(|| media::Reader::from_file(copy, rate)).map_err(input_error)?;
+        let mut reader = file.py().detach(|| media::Reader::from_file(copy, rate)).map_err(input_error)?;
+        if ahead {
+            reader.decode_ahead();
+        }
         Ok(Self { reader: reader.into(), end: None })
     }
 
