@@ -5,12 +5,15 @@ import asyncio
 import aiohttp
 import standard
 from livekit import rtc
+from livekit.agents import utils
 from livekit.plugins.volcengine import realtime
 from standard import expect
 
 RATE = 24_000
 """The plugin converts its input to this rate, and sends it where the service expects 16 kHz. So the speech
 is labelled with it, and reaches the wire unchanged."""
+PACKET = 1600
+"""Samples. The plugin sends ten packets for each second of speech, which the label must not change."""
 
 
 def prepare(service: str, url: str) -> standard.Call:
@@ -19,6 +22,7 @@ def prepare(service: str, url: str) -> standard.Call:
     async def dialogue() -> float:
         async with aiohttp.ClientSession() as http:
             session = realtime.RealtimeModel(app_id="1", access_token="anything", http_session=http).session()
+            session._bstream = utils.audio.AudioByteStream(RATE, 1, samples_per_channel=PACKET)
             heard, generation = [], asyncio.get_running_loop().create_future()
             session.on("input_audio_transcription_completed", lambda event: heard.append(event.transcript))
             session.on("generation_created", generation.set_result)
