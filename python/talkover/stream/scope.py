@@ -10,7 +10,9 @@ from talkover.stream.line import Line, Switchboard
 PARTING_S = 1.0
 """How long a provider that does not acknowledge a goodbye can delay a cancellation."""
 _PIECE = 32_000
-"""Bytes of audio, a second. One piece may wait on the shard while the next is handed over."""
+"""Bytes of audio, a second. This much may still wait on the shard when more is handed over."""
+_CREDIT = 2 * _PIECE
+"""Bytes that are handed over before the shard is asked for room again."""
 
 _switchboards: dict[asyncio.AbstractEventLoop, Switchboard] = {}
 
@@ -21,7 +23,7 @@ class Scope(Line):
     The calls of one event loop share a shard, which starts with the first and stops with the last.
     """
 
-    __slots__ = ("_discards", "_drains", "_heard", "_outcome", "_probes")
+    __slots__ = ("_credit", "_discards", "_drains", "_outcome", "_probes")
 
     def __new__(cls) -> Self:
         loop = asyncio.get_running_loop()
@@ -33,7 +35,8 @@ class Scope(Line):
         super().__init__(_switchboards[asyncio.get_running_loop()])
         self._outcome: asyncio.Future[BaseException | None] = self._switchboard.loop.create_future()
         self._drains: dict[int, asyncio.Future[None]] = {}
-        self._heard = self._probes = self._discards = 0
+        self._credit = _CREDIT
+        self._probes = self._discards = 0
         self.on_drained = self._drained
         self.on_device_closed = lambda reason, *_: self.crash(
             RuntimeError(f"the shard lost the call: {reason}")
@@ -64,28 +67,27 @@ class Scope(Line):
                 if self._tasks:
                     await asyncio.wait(self._tasks)
 
+    def when_over(self, act: Callable[[], None]) -> None:
+        self._outcome.add_done_callback(lambda _: act())
+
     def crash(self, error: BaseException) -> None:
         """End the call with `error`."""
         self._end(error)
 
     async def upload(self, pcm: bytes) -> None:
-        """Send 16 kHz mono PCM16. Waits while over a second is unsent, or until `discard_mic`."""
+        """Send 16 kHz mono PCM16. Waits so that at most 3 s are unsent, or until `discard_mic`."""
         discards = self._discards
         for start in range(0, len(pcm), _PIECE):
-            if discards != self._discards:
-                return
-            self.hear(piece := pcm[start : start + _PIECE])
-            self._heard += len(piece)
-            if self._heard >= _PIECE:
-                self._heard = 0
+            while discards == self._discards and not self.offer(pcm[start : start + _PIECE]):
                 self.await_room(_PIECE)
                 await self._expect(0)
+                self._credit = _CREDIT
 
     def offer(self, pcm: bytes) -> bool:
         """Send what `upload` would send without waiting. If False, nothing was sent."""
-        if (heard := self._heard + len(pcm)) >= _PIECE:
+        if (credit := self._credit - len(pcm)) < 0:
             return False
-        self._heard = heard
+        self._credit = credit
         self.hear(pcm)
         return True
 

@@ -15,7 +15,7 @@ use crate::mailbox::{Inbox, lock};
 use crate::shard::Shard;
 
 /// The longest that input, a ping say, waits for a blocked owner. Each look costs a wake-up.
-const LOOK: Micros = 500 * MS;
+const LOOK: Micros = 1000 * MS;
 
 struct State {
     shard: Shard,

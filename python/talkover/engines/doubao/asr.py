@@ -1,6 +1,8 @@
 """Doubao streaming ASR: audio to transcripts."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncGenerator, AsyncIterable
 from typing import Annotated, Any, Literal, Self
 from uuid import uuid4
@@ -109,47 +111,47 @@ class _Route:
     def __init__(self, asr: StreamingAsr, first: Chunk, outbox: Outbox, tasks: asyncio.TaskGroup) -> None:
         self._asr = asr
         self._tasks = tasks
-        self._loop = asyncio.get_running_loop()
         self._reader = AudioReader()
         self._sentences = _Sentences(first.stream_id, outbox)
         self._exchange: Exchange | None = None
-        self._watch: asyncio.Task[None] | None = None
+        self._idle: asyncio.TimerHandle | None = None
+        self._idle_at = 0.0
         self._finishing = self._feeding = False
         self._held = b""
         self._sent = 0
         self._due = 0.0
+        self._byte_s = 1 / (1000 * BYTES_PER_MS * asr.config.speed)
 
     async def feed(self, chunk: Chunk) -> None:
         if chunk.error:
-            if self._exchange and self._watch:
-                self._watch.cancel()
+            if self._exchange:
                 self._exchange.close()
             self._sentences.end(chunk.error)
             return
         self._feeding = True
-        self._held += await self._reader.feed(chunk)
+        pcm = self._held + await self._reader.feed(chunk)
         # A pause or an end is not kept waiting for a fuller packet.
-        if self._held and (len(self._held) >= LEAST_PACKET or chunk.eos or chunk.part is None):
-            await self._upload()
+        if pcm and (len(pcm) >= LEAST_PACKET or chunk.eos or chunk.part is None):
+            self._held = b""
+            exchange = self._exchange if self._exchange and not self._finishing else await self._connect()
+            for start in range(0, len(pcm), PACKET):
+                packet, now = pcm[start : start + PACKET], time.monotonic()
+                self._due = (self._due if self._due > now else now) + len(packet) * self._byte_s
+                if self._due > now + LEAD_S:
+                    await asyncio.sleep(self._due - now - LEAD_S)
+                self._sent += len(packet)
+                if not exchange.line.offer(packet):
+                    await exchange.patiently(exchange.line.upload(packet))
+            if time.monotonic() + IDLE_S > self._idle_at:
+                self._watch(exchange)
+        else:
+            self._held = pcm
         self._feeding = False
         if chunk.eos:
-            if self._exchange and self._watch:
-                self._watch.cancel()
+            if self._exchange:
                 self._finish(self._exchange)
                 await self._exchange.closed()
             self._sentences.end()
-
-    async def _upload(self) -> None:
-        pcm, self._held = self._held, b""
-        exchange = self._exchange if self._exchange and not self._finishing else await self._connect()
-        bytes_a_second = 1000 * BYTES_PER_MS * self._asr.config.speed
-        for start in range(0, len(pcm), PACKET):
-            packet, now = pcm[start : start + PACKET], self._loop.time()
-            self._due = max(self._due, now) + len(packet) / bytes_a_second
-            if self._due > now + LEAD_S:
-                await asyncio.sleep(self._due - now - LEAD_S)
-            self._sent += len(packet)
-            await exchange.patiently(exchange.line.upload(packet))
 
     async def _connect(self) -> Exchange:
         if self._exchange:
@@ -157,19 +159,29 @@ class _Route:
         asr, config = self._asr, self._asr.config
         self._sentences.restart(self._sent // BYTES_PER_MS)
         self._exchange = exchange = Exchange(self._tasks, config.timeout_s, self._on_frame)
-        self._finishing = False
+        self._finishing, self._idle_at = False, 0.0
         await exchange.open(asr.client, "asr", config.resource_id, _DIALECT, config.variant)
         exchange.line.tell(asr._request)
         exchange.line.start_uplink()
-        self._watch = self._tasks.create_task(self._finish_when_idle(exchange))
+        exchange.line.when_over(self._unwatch)
         return exchange
 
-    async def _finish_when_idle(self, exchange: Exchange) -> None:
-        seen = -1
-        while self._feeding or seen != self._sent:
-            seen = self._sent
-            await asyncio.sleep(IDLE_S)
-        self._finish(exchange)
+    def _watch(self, exchange: Exchange) -> None:
+        """Audio puts the timer off before it is due, so a live microphone never wakes the loop for it."""
+        self._unwatch()
+        self._idle_at = time.monotonic() + 2 * IDLE_S
+        self._idle = asyncio.get_running_loop().call_later(2 * IDLE_S, self._on_idle, exchange)
+
+    def _unwatch(self) -> None:
+        self._idle_at = math.inf
+        if self._idle:
+            self._idle.cancel()
+
+    def _on_idle(self, exchange: Exchange) -> None:
+        if self._feeding:
+            self._watch(exchange)
+        else:
+            self._finish(exchange)
 
     def _finish(self, exchange: Exchange) -> None:
         if not self._finishing:

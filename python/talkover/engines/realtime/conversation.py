@@ -74,7 +74,7 @@ class RealtimeConversation(Conversation):
         self.link = Link(line, self.translate, self._on_lost)
         self.responses = Responses(listener, voice)
         self._limits = limits
-        self._state = _State.DIALLING
+        self._enter(_State.DIALLING)
         self._started = False
         self._failures = 0
         self._up_at = self._active_at = 0.0
@@ -115,10 +115,6 @@ class RealtimeConversation(Conversation):
     def awaits_tools(self) -> bool:
         """Tool calls are running, so the provider's silence is no fault."""
         return False
-
-    @property
-    def is_dialling(self) -> bool:
-        return self._state is _State.DIALLING
 
     @property
     def is_parked(self) -> bool:
@@ -169,7 +165,8 @@ class RealtimeConversation(Conversation):
 
     def drop(self) -> None:
         """Rest at once, without a goodbye. Also in place of `start`, to dial only for an utterance."""
-        self._state, self._started = _State.RESTING, True
+        self._enter(_State.RESTING)
+        self._started = True
         self._idle.clear()
         self.disconnected()
         self.link.close()
@@ -185,7 +182,7 @@ class RealtimeConversation(Conversation):
     def rest(self) -> None:
         """Close the connection until the user speaks."""
         if self._state is _State.UP:
-            self._state = _State.RESTING
+            self._enter(_State.RESTING)
             self._idle.clear()
             if not self.brief.turns:
                 self.line.open_mic_on_speech()
@@ -212,7 +209,7 @@ class RealtimeConversation(Conversation):
 
     def _park(self) -> None:
         """For an adapter's `park`. A session that is lost from now on is not dialled again."""
-        self._state = _State.PARKED
+        self._enter(_State.PARKED)
         self._idle.clear()
         self.disconnected()
         self.line.close_mic()
@@ -220,7 +217,7 @@ class RealtimeConversation(Conversation):
 
     async def _take_link(self, parked: "RealtimeConversation") -> bool:
         """For an adapter's `take_over`."""
-        parked._state = _State.CLOSED
+        parked._enter(_State.CLOSED)
         self.responses.namespace = self.namespace
         if taken := await self.link.take(parked.link):
             self._started = True
@@ -228,7 +225,8 @@ class RealtimeConversation(Conversation):
         return taken
 
     async def aclose(self) -> None:
-        state, self._state = self._state, _State.CLOSED
+        state = self._state
+        self._enter(_State.CLOSED)
         if state is _State.CLOSED:
             return
         self._idle.clear()
@@ -242,8 +240,13 @@ class RealtimeConversation(Conversation):
         finally:
             self._finish(None)
 
+    def _enter(self, state: _State) -> None:
+        self._state = state
+        self.is_dialling = state is _State.DIALLING
+        """No property, since the library asks for each chunk."""
+
     def _finish(self, error: TalkoverError | None) -> None:
-        self._state = _State.CLOSED
+        self._enter(_State.CLOSED)
         self.link.close()
         if self._started:
             self._started = False
@@ -265,7 +268,7 @@ class RealtimeConversation(Conversation):
         self._go_up()
 
     def _go_up(self) -> None:
-        self._state = _State.UP
+        self._enter(_State.UP)
         self._up_at = self._active_at = time.monotonic()
         self._idle.set(self._limits.idle_s, self._check_idle)
         self.line.start_uplink()
@@ -333,7 +336,7 @@ class RealtimeConversation(Conversation):
             except TalkoverError as error:
                 self._finish(error)
 
-        self._state = _State.DIALLING
+        self._enter(_State.DIALLING)
         self._change = self.line.spawn(redial(self._change))
 
     def _on_lost(self, loss: ProviderError) -> None:

@@ -225,40 +225,42 @@ class RealtimeCall:
         if self.conversation.is_up:
             await self.conversation.aclose()
 
-    def _sends_at_once(self, chunk: Chunk) -> bool:
-        """A short cut for a live microphone's next chunk, which has nothing to decode or wait for."""
-        pcm, decoder = chunk.part, self._decoder
-        return (
-            decoder is not None
-            and decoder.unchanged
-            and (chunk.stream_id, chunk.mime) == self._decoding
-            and chunk.role == "user"
-            and isinstance(pcm, bytes)
-            and not (self.turns or chunk.label or chunk.bos or chunk.eos or len(pcm) % 2)
-            and not self.conversation.is_dialling
-            and self.scope.offer(pcm)
-        )
+    async def _take(self, chunk: Chunk) -> None:
+        if not self.takes(chunk):
+            self.outbox.forward(chunk)
+        elif isinstance(part := chunk.part, str):
+            if part.strip():
+                await self.ask(chunk, part)
+        else:
+            if chunk.bos:
+                await self.begin(chunk)
+            if part:
+                await self.hear(chunk, part)
+            if chunk.eos:
+                await self.end(chunk)
 
     async def _converse(self, source: AsyncIterable[Chunk]) -> None:
-        starting = self.scope.spawn(self.conversation.start())
+        scope, conversation = self.scope, self.conversation
+        starting = scope.spawn(conversation.start())
         await asyncio.sleep(0)  # it begins before any input is read
+        route = mime = None
         async for chunk in source:
             if not isinstance(chunk, Chunk):
                 raise InputError(f"the source must yield Chunk objects, not {type(chunk).__name__}")
-            if self._sends_at_once(chunk):
+            # A live microphone's next chunk has nothing to decode, and seldom anything to wait for.
+            if (
+                chunk.stream_id == route
+                and chunk.mime == mime
+                and chunk.role == "user"
+                and type(pcm := chunk.part) is bytes
+                and not (chunk.label or chunk.bos or chunk.eos or len(pcm) % 2 or conversation.is_dialling)
+            ):
+                if not scope.offer(pcm):
+                    await scope.upload(pcm)
                 continue
-            if not self.takes(chunk):
-                self.outbox.forward(chunk)
-            elif isinstance(part := chunk.part, str):
-                if part.strip():
-                    await self.ask(chunk, part)
-            else:
-                if chunk.bos:
-                    await self.begin(chunk)
-                if part:
-                    await self.hear(chunk, part)
-                if chunk.eos:
-                    await self.end(chunk)
+            await self._take(chunk)
+            is_live = not self.turns and self._decoder and self._decoder.unchanged
+            route, mime = self._decoding if is_live and self._decoding else (None, None)
         await self.finish()
         starting.cancel()
         self.player.close()

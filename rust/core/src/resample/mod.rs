@@ -80,7 +80,10 @@ impl Resampler {
             pcm = rest;
         }
         let (samples, odd) = pcm.as_chunks::<2>();
-        self.convert(samples, out);
+        match self.stream {
+            Some(_) => self.convert(samples, out),
+            None => out.extend(samples.iter().map(|&sample| i16::from_le_bytes(sample))),
+        }
         self.odd_byte = self.odd_byte.or(odd.first().copied());
     }
 
