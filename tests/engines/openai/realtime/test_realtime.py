@@ -124,3 +124,11 @@ async def test_a_manual_turn_spans_a_tool_call_and_dictated_text_is_recited(gate
     assert texts_of(await until(call)) == ["One moment.", "Hi there."]
     await call.speak("As written.")
     assert texts_of(await until(call)) == ["As written."]
+
+
+@pytest.mark.parametrize("output", [1, True, "text", {"a": 1}, [1, None]])
+async def test_a_response_whose_output_is_no_list_of_items_has_no_calls(gateway, output):
+    call, sim = await gateway(HELLO)
+    await (await sim.session()).emit("response.done", response={"id": "r", "output": output})
+    await call.send_audio(SENTENCE)
+    assert texts_of(await until(call)) == ["Hi there."]

@@ -189,7 +189,8 @@ class OpenAIConversation(RealtimeConversation):
             self.listener.on_usage(usage)
         results: dict[str, asyncio.Future[str]] = {}
         aborted = response.aborted or done.get("status") != "completed"
-        for item in done.get("output") or ():
+        output = done.get("output")
+        for item in output if isinstance(output, list) else ():
             match item:
                 case {"status": "completed", "call_id": str(id), "name": str(name), "arguments": str(text)}:
                     try:
