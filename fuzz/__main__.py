@@ -13,9 +13,12 @@ from random import Random
 import click
 import uvloop
 
-from fuzz import calls, native, parsers
+from fuzz import calls, native, parsers, providers, xiaozhi
+from fuzz.wires import open_wires
 
-PYTHON = {target.__name__: target for target in (*parsers.TARGETS, *calls.TARGETS)}
+PYTHON = {
+    target.__name__: target for module in (parsers, calls, providers, xiaozhi) for target in module.TARGETS
+}
 NAMES = [*native.TARGETS, *PYTHON]
 HANG_S = 30
 """Past every time-out that a call can be waiting on."""
@@ -23,14 +26,13 @@ HANG_S = 30
 
 async def _mutate(target: Callable[..., object], seconds: int, first_seed: int) -> bool:
     async with AsyncExitStack() as stack:
-        wires = (
-            await stack.enter_async_context(calls.wires()) if inspect.iscoroutinefunction(target) else None
-        )
+        wires = await stack.enter_async_context(open_wires()) if inspect.iscoroutinefunction(target) else None
         deadline = time.monotonic() + seconds
         for seed in itertools.count(first_seed):
             try:
                 if wires:
                     await asyncio.wait_for(target(Random(seed), wires), HANG_S)
+                    await asyncio.wait_for(wires.settle(), HANG_S)
                 else:
                     target(Random(seed))
             except Exception:

@@ -1,10 +1,12 @@
 """Seeded mutation of bytes and of JSON."""
 
+from collections.abc import Iterator
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
+_T = TypeVar("_T")
 _SPLICES = [*":;=\"'*\\%\0.[)。²٣İ😀 ", "##", "*=", "\r\n", "```", "](", "1e999", "9" * 5000]
 _ODD = [None, True, 0, -1, 1.5, 1e308, 2**63, "", "#", "\0", "x" * 300, [], [[]], [None], {}, {"": {}}]
 
@@ -38,6 +40,14 @@ def mutate_value(random: Random, seeds: list[Any]) -> Any:
 def mutate_json(random: Random, seeds: list[Any]) -> bytes:
     text = orjson.dumps(mutate_value(random, seeds))
     return mutate(random, [text]) if random.random() < 0.1 else text
+
+
+def story(random: Random, seeds: list[_T], length: int) -> Iterator[_T]:
+    """The seeds in their order with some jumps, since the deeper states need the steps before them."""
+    at = 0
+    for _ in range(length):
+        yield seeds[at % len(seeds)]
+        at = at + 1 if random.random() < 0.8 else random.randrange(len(seeds))
 
 
 def _places(value: Any) -> list[tuple[Any, Any]]:
