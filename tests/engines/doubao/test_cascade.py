@@ -45,6 +45,7 @@ async def test_a_device_is_heard_and_answered_in_its_characters_voice(services, 
     assert texts_of(events, Text)[-2:] == ["It is noon.", "The door is open."]
     assert seconds_at(events, 900) == pytest.approx(1, abs=0.05)
     assert {synthesis.params["speaker"] for synthesis in tts.syntheses} == {"S_hers"}
+    assert len(tts.syntheses) > len(tts.handshakes) == 1
 
 
 async def test_s4_the_cascade_passes_other_routes_through(services, speech):

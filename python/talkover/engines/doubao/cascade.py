@@ -53,9 +53,13 @@ class DoubaoCascade(LocalEngine):
             return super().load_voice()
         client = config.model_copy(update={"base_url": config.tts_base_url or config.base_url})
         client.check("tts")
-        if config.voice == "icl":
-            return IclTts(client, config.speaker, config.icl)
-        return SeedTts(client, config.speaker, config.seed)
+        voice = (
+            IclTts(client, config.speaker, config.icl)
+            if config.voice == "icl"
+            else SeedTts(client, config.speaker, config.seed)
+        ).pooled()
+        self._cleanup.push_async_callback(voice.aclose)
+        return voice
 
     def load_recognizer(self, language: str | None = None) -> Transformer:
         if self.config.recognizer == "local":

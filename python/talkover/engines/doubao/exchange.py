@@ -1,7 +1,8 @@
-"""One connection of the ASR or TTS service, for one recognition or one synthesis."""
+"""One connection of the ASR or TTS service."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from talkover._core import Dialect
 from talkover.engines.doubao import envelope
@@ -15,19 +16,24 @@ from talkover.stream.scope import Scope
 class Exchange:
     """It lives in a task of `tasks`, which fails with any error of the provider's.
 
-    `on_frame` gets every frame until it calls `close`.
+    Without `tasks` it can outlive a call, and `open`, `ask` and `expect` raise the error instead.
+    `on_frame` gets every frame until `close`.
     """
 
     line: Scope
+    life: asyncio.Task[None]
 
-    def __init__(self, tasks: asyncio.TaskGroup, timeout_s: float, on_frame: Callable[[Frame], None]) -> None:
+    def __init__(
+        self, tasks: asyncio.TaskGroup | None, timeout_s: float, on_frame: Callable[[Frame], None]
+    ) -> None:
         self._tasks = tasks
         self._timeout_s = timeout_s
-        self._on_frame = on_frame
+        self.on_frame = on_frame
         self._loop = asyncio.get_running_loop()
         self._closed: asyncio.Future[None] = self._loop.create_future()
         self._answer: asyncio.Future[None] = self._loop.create_future()
         self._expected: int | None = None
+        self._error: Exception | None = None
         self._waiting = False
         self._active_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -43,22 +49,45 @@ class Exchange:
             await self._closed
 
         async def live() -> None:
-            self.line = Scope()
-            self._link = Link(self.line, self._received, self._lost)
             try:
+                self.line = Scope()
+                self._link = Link(self.line, self._received, self._lost)
                 await self.line.run(connect)
+            except Exception as error:
+                if self._tasks is not None:
+                    raise
+                self._error = error
+                if not self._answer.done():
+                    self._answer.set_exception(error)
             finally:
                 if self._timer:
                     self._timer.cancel()
 
-        self._life = self._tasks.create_task(live())
+        self.life = (self._tasks or self._loop).create_task(live())
         await self.patiently(self._answer)
 
     async def ask(self, message: bytes, answer: int) -> None:
         """Send `message`, and wait for the event numbered `answer`."""
-        self._expected, self._answer = answer, self._loop.create_future()
+        answered = self.expect(answer)
         self.line.tell(message)
-        await self.patiently(self._answer)
+        await self.patiently(answered)
+
+    def expect(self, event: int) -> asyncio.Future[None]:
+        if self._error:
+            raise self._error
+        self._expected, self._answer = event, self._loop.create_future()
+        return self._answer
+
+    @asynccontextmanager
+    async def closed_on_error(self) -> AsyncIterator[None]:
+        """If the block raises or is cancelled, the socket is gone before that goes on."""
+        try:
+            yield
+        except BaseException:
+            if not self._closed.done():
+                self.life.cancel()
+            await asyncio.wait([self.life])
+            raise
 
     async def patiently(self, waiting: Awaitable[object]) -> None:
         """Wait for as long as frames keep coming. A whole time-out without one fails the call."""
@@ -75,8 +104,8 @@ class Exchange:
             self._link.close()
 
     async def closed(self) -> None:
-        if not self._life.done():
-            await self.patiently(self._life)
+        if not self.life.done():
+            await self.patiently(self.life)
 
     def _check(self) -> None:
         """One timer serves every wait, as setting one for each packet costs more than sending it."""
@@ -95,9 +124,9 @@ class Exchange:
         if error := frame.error(self._link.log_id):
             self._link.close()
             raise error
+        self.on_frame(frame)
         if frame.event == self._expected and not self._answer.done():
             self._answer.set_result(None)
-        self._on_frame(frame)
 
     def _lost(self, error: ProviderError) -> None:
         # Until the upgrade is answered, `Link.open` has the better message.

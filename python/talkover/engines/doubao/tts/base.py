@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable
-from contextlib import AsyncExitStack
 from copy import copy
 from typing import Any, Literal, Self
 from uuid import uuid4
@@ -12,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from talkover.engines.base import Brief
 from talkover.engines.doubao.client import Doubao
-from talkover.engines.doubao.tts.transports import Job, Posts, Socket, http_client
+from talkover.engines.doubao.tts.pool import Pool
+from talkover.engines.doubao.tts.transports import Posts, Socket
 from talkover.errors import ConfigError
 from talkover.stream.chunk import Chunk, pcm_mime
 from talkover.stream.media import AudioEncoder
@@ -37,6 +37,8 @@ class TtsConfig(BaseModel):
     style: str | None = None
     """An instruction on how to speak, in plain words."""
     timeout_s: float = Field(default=15, gt=0)
+    idle_s: float = Field(default=30, ge=0, allow_inf_nan=False)
+    """How long a connection is kept for the next route. The service's own limit is unpublished."""
 
     def params(self) -> dict[str, Any]:
         """The request's `req_params`, less the speaker and the text."""
@@ -66,6 +68,7 @@ class Tts:
         self.speaker = speaker
         self.config = config
         self._params = config.params()
+        self._pool: Pool | None = None
 
     def briefed(self, brief: Brief) -> Self:
         """In a cascade, use the voice that the call names."""
@@ -73,26 +76,40 @@ class Tts:
         stage.speaker = brief.voice or self.speaker
         return stage
 
+    def pooled(self) -> Self:
+        """A copy whose calls, on one event loop, take over each other's idle connections until `aclose`."""
+        stage = copy(self)
+        stage._pool = self._new_pool()
+        return stage
+
+    async def aclose(self) -> None:
+        """Close what a `pooled` adapter has kept."""
+        pool, self._pool = self._pool, None
+        if pool:
+            await pool.aclose()
+
     def transform(self, source: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]:
-        """Closing or cancelling the output drops every connection of this call."""
-        config = self.config
-        job = Job(self.client, config.resource_id, self._params | {"speaker": self.speaker}, config.timeout_s)
+        """Closing or cancelling the output drops every connection that this call is using."""
+        config, params, shared = self.config, self._params | {"speaker": self.speaker}, self._pool
+        pool = shared or self._new_pool()
 
         async def work(outbox: Outbox) -> None:
-            async with AsyncExitStack() as stack:
-                http = (
-                    await stack.enter_async_context(http_client(job)) if config.transport == "http" else None
-                )
+            def begin(first: Chunk, tasks: asyncio.TaskGroup) -> _Route:
+                speech = _Speech(config, first.stream_id, outbox)
+                if config.transport == "http":
+                    return _Route(Posts(pool, params, speech.add), speech)
+                return _Route(Socket(pool, params, tasks, speech.add), speech)
 
-                def begin(first: Chunk, tasks: asyncio.TaskGroup) -> _Route:
-                    speech = _Speech(config, first.stream_id, outbox)
-                    return _Route(
-                        Posts(job, http, speech.add) if http else Socket(job, tasks, speech.add), speech
-                    )
-
+            try:
                 await consume(source, outbox, is_script, begin)
+            finally:
+                if not shared:
+                    await pool.aclose()
 
         return Output(work)
+
+    def _new_pool(self) -> Pool:
+        return Pool(self.client, self.config.resource_id, self.config.timeout_s, self.config.idle_s)
 
 
 class _Speech:

@@ -3,20 +3,17 @@
 import asyncio
 from base64 import b64decode
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from ssl import SSLContext, create_default_context
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import orjson
 
-from talkover._core import Dialect
 from talkover.engines.doubao import envelope
-from talkover.engines.doubao.client import LOG_ID_HEADER, Doubao
+from talkover.engines.doubao.client import LOG_ID_HEADER
 from talkover.engines.doubao.envelope import Frame
 from talkover.engines.doubao.errors import SUCCESS, failure
 from talkover.engines.doubao.exchange import Exchange
+from talkover.engines.doubao.tts.pool import Pool
 from talkover.errors import ProviderError
 
 if TYPE_CHECKING:
@@ -25,37 +22,30 @@ if TYPE_CHECKING:
 MAX_LINE = 16 << 20
 """Bytes in one line of an HTTP answer: two minutes of audio at the highest rate."""
 
-_DIALECT = Dialect(framing="envelope", fills=False)
 _USER = {"uid": "talkover"}
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    client: Doubao
-    resource_id: str
-    params: dict[str, Any]
-    timeout_s: float
-
-
 class Socket:
-    """One session on the bidirectional WebSocket."""
+    """One session on the bidirectional WebSocket. It runs in a task of `tasks`, which fails if it does."""
 
-    def __init__(self, job: Job, tasks: asyncio.TaskGroup, on_audio: Callable[[bytes], None]) -> None:
-        self._job = job
+    _exchange: Exchange
+
+    def __init__(
+        self, pool: Pool, params: dict[str, Any], tasks: asyncio.TaskGroup, on_audio: Callable[[bytes], None]
+    ) -> None:
+        self._pool = pool
+        self._params = params
+        self._tasks = tasks
         self._on_audio = on_audio
-        self._exchange = Exchange(tasks, job.timeout_s, self._on_frame)
+        self._task: asyncio.Task[None] | None = None
         self._session = ""
         self._said = self._finishing = False
 
     async def prepare(self) -> None:
-        if self._session:
-            return
-        job, exchange, self._session = self._job, self._exchange, str(uuid4())
-        await exchange.open(job.client, "tts", job.resource_id, _DIALECT)
-        await exchange.ask(envelope.event(envelope.START_CONNECTION), envelope.CONNECTION_STARTED)
-        await exchange.ask(
-            self._event(envelope.START_SESSION, job.params, user=_USER), envelope.SESSION_STARTED
-        )
+        if self._task is None:
+            started = asyncio.Event()
+            self._task = self._tasks.create_task(self._run(started))
+            await started.wait()
 
     async def say(self, text: str) -> None:
         await self.prepare()
@@ -63,17 +53,31 @@ class Socket:
         self._exchange.line.tell(self._event(envelope.TASK_REQUEST, {"text": text}))
 
     async def finish(self) -> None:
-        if not self._said:
+        if not (self._task and self._said):
             self.cancel()
             return
         self._finishing = True
         self._exchange.line.tell(envelope.event(envelope.FINISH_SESSION, self._session))
-        await self._exchange.closed()
+        await self._exchange.patiently(self._task)
 
     def cancel(self) -> None:
-        if self._session:
+        """The socket goes too, so that nothing waits for the service to stop."""
+        if self._task:
             self._exchange.line.tell(envelope.event(envelope.CANCEL_SESSION, self._session))
             self._exchange.close()
+            self._task.cancel()
+
+    async def _run(self, started: asyncio.Event) -> None:
+        self._exchange = exchange = await self._pool.start(self._request, self._on_frame)
+        async with exchange.closed_on_error():
+            finished = exchange.expect(envelope.SESSION_FINISHED)
+            started.set()
+            await finished
+        self._pool.keep(exchange)
+
+    def _request(self) -> bytes:
+        self._session = str(uuid4())
+        return self._event(envelope.START_SESSION, self._params, user=_USER)
 
     def _event(self, number: int, params: dict[str, Any], **more: object) -> bytes:
         body = {"event": number, "namespace": "BidirectionalTTS", "req_params": params, **more}
@@ -82,32 +86,16 @@ class Socket:
     def _on_frame(self, frame: Frame) -> None:
         if frame.kind == envelope.SERVER_AUDIO:
             self._on_audio(frame.payload)
-        elif frame.event == envelope.SESSION_FINISHED:
-            if not self._finishing:
-                raise ProviderError("Doubao ended the synthesis before its text", retryable=True)
-            self._exchange.line.tell(envelope.event(envelope.FINISH_CONNECTION))
-            self._exchange.close()
-
-
-@cache
-def _trusted_roots() -> SSLContext:
-    return create_default_context()
-
-
-def http_client(job: Job) -> "httpx.AsyncClient":
-    import httpx  # slow to import, and the WebSocket does without it
-
-    # As for the WebSocket, only TLS goes through a proxy.
-    secure = job.client.base_url.startswith("https")
-    return httpx.AsyncClient(verify=_trusted_roots(), timeout=job.timeout_s, trust_env=secure)
+        elif frame.event == envelope.SESSION_FINISHED and not self._finishing:
+            raise ProviderError("Doubao ended the synthesis before its text", retryable=True)
 
 
 class Posts:
     """A request for each sentence. `say` returns when it has been spoken, so nothing is left to cancel."""
 
-    def __init__(self, job: Job, http: "httpx.AsyncClient", on_audio: Callable[[bytes], None]) -> None:
-        self._job = job
-        self._http = http
+    def __init__(self, pool: Pool, params: dict[str, Any], on_audio: Callable[[bytes], None]) -> None:
+        self._pool = pool
+        self._params = params
         self._on_audio = on_audio
 
     async def prepare(self) -> None: ...
@@ -119,18 +107,18 @@ class Posts:
     async def say(self, text: str) -> None:
         import httpx
 
-        job, log_id = self._job, None
-        url, headers = job.client.url("tts-http"), job.client.headers("tts-http", job.resource_id)
-        body = {"user": _USER, "req_params": job.params | {"text": text.strip()}}
+        pool, log_id = self._pool, None
+        url, headers = pool.client.url("tts-http"), pool.client.headers("tts-http", pool.resource_id)
+        body = {"user": _USER, "req_params": self._params | {"text": text.strip()}}
         try:
-            async with self._http.stream("POST", url, headers=headers, json=body) as response:
+            async with pool.http.stream("POST", url, headers=headers, json=body) as response:
                 log_id, status = response.headers.get(LOG_ID_HEADER), response.status_code
                 if not response.is_success:
                     retryable = status == 429 or status >= 500
                     refusal = ProviderError(
                         f"{url} answered HTTP {status}", code=str(status), log_id=log_id, retryable=retryable
                     )
-                    raise job.client.explain(refusal, job.resource_id)
+                    raise pool.client.explain(refusal, pool.resource_id)
                 await self._read(response, log_id)
         except httpx.HTTPError as error:
             message = f"lost {url}: {type(error).__name__}"
