@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import stat
 from contextlib import aclosing
 
@@ -10,6 +12,7 @@ from sqlalchemy import make_url, text
 from talkover.errors import ConfigError
 from talkover.server.config import Settings
 from talkover.server.store import Store, StoreError
+from talkover.server.store import database as module
 from talkover.server.store.database import Database
 from talkover.server.store.tables import REVISION, metadata
 
@@ -68,3 +71,19 @@ async def test_a_server_that_turns_connections_away_gives_a_store_error(postgres
         with pytest.raises(StoreError, match="absent"):
             async with database.transaction():
                 pass
+
+
+async def test_a_connection_that_falls_silent_is_given_up(postgres, tmp_path, monkeypatch):
+    """As after a failover: the old connection neither answers nor closes, and a new one works."""
+    async with aclosing(await Store.open(Settings(data_dir=tmp_path, database_url=postgres()))) as store:
+        npcid = await store.characters.create()
+        async with store._database.transaction() as connection:
+            backend = await connection.scalar(text("SELECT pg_backend_pid()"))
+        os.kill(backend, signal.SIGSTOP)
+        try:
+            with monkeypatch.context() as patch, pytest.raises(StoreError, match="Timeout"):
+                patch.setattr(module, "SILENCE_S", 0.2)
+                await asyncio.wait_for(store.load_call(npcid), 30)
+            assert await store.load_call(npcid)
+        finally:
+            os.kill(backend, signal.SIGCONT)

@@ -4,7 +4,7 @@ import asyncio
 import fcntl
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -24,6 +24,9 @@ _DRIVERS = {
 
 _MIGRATION_LOCK = int.from_bytes(b"talkover")
 """Names the PostgreSQL advisory lock that a migrating node holds."""
+SILENCE_S = 15.0
+"""For a transaction on PostgreSQL. After a failover the old connections may neither answer nor close, and
+all history and every new call would wait behind one until the kernel gave up on it."""
 
 
 class StoreError(TalkoverError):
@@ -60,10 +63,11 @@ class Database:
                 return await connection.run_sync(_revision)
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[AsyncConnection]:
-        """Commit on the way out, or raise `StoreError`."""
+    async def transaction(self, patient: bool = False) -> AsyncIterator[AsyncConnection]:
+        """Commit on the way out, or raise `StoreError`. Unless `patient`, it is held to `SILENCE_S`."""
+        deadline = nullcontext() if self._file or patient else asyncio.timeout(SILENCE_S)
         try:
-            async with self._engine.begin() as connection:
+            async with deadline, self._engine.begin() as connection:
                 yield connection
         except (SQLAlchemyError, OSError) as error:
             # After its first line, PostgreSQL's message may quote the row.
@@ -110,7 +114,7 @@ class Database:
     async def _alone(self) -> AsyncIterator[AsyncConnection]:
         """A transaction that covers schema changes, in one process at a time."""
         if self._file is None:
-            async with self.transaction() as connection:
+            async with self.transaction(patient=True) as connection:
                 await connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
                 yield connection
             return
