@@ -15,8 +15,9 @@ const REAL_STEP: Micros = EVENT * 1000 / 1001;
 const CATCH_UP_STEP: Micros = (EVENT * 10).div_ceil(11);
 /// A microphone this quiet is taken to be gone, and zeros stand in for it.
 pub const GAP: Micros = 250 * MS;
-/// Zeros go out this many events to a write.
-const FILL_EVENTS: u64 = 3;
+/// Zeros, and audio that has had to wait, go out this many events to a write, as a device's frame does.
+/// With a write for each, a server that fell behind would have three times the work, and stay behind.
+const WRITE_EVENTS: u64 = 3;
 /// Audio that may wait to be sent, in bytes: 131 s, which holds a long recording sent in one burst.
 pub const BACKLOG_BYTES: usize = 4 << 20;
 /// The root mean square below which deferred audio counts as silence.
@@ -184,7 +185,7 @@ impl Uplink {
             None if self.ring.is_empty() && self.style.fills && self.stop.is_none() => {
                 self.fill_at.max(self.rate)
             }
-            None => self.next_packet().map_or(NEVER, |(_, due)| due),
+            None => self.next_packet(WRITE_EVENTS).map_or(NEVER, |(_, due)| due),
         }
     }
 
@@ -202,9 +203,9 @@ impl Uplink {
         }
         if self.ring.is_empty() && now >= self.deadline() {
             let start = self.deadline().max(now.saturating_sub(EVENT));
-            self.fill_at = start + FILL_EVENTS * EVENT;
-            self.rate = start + FILL_EVENTS * CATCH_UP_STEP;
-            let zeros = &[0; FILL_EVENTS as usize * EVENT_BYTES];
+            self.fill_at = start + WRITE_EVENTS * EVENT;
+            self.rate = start + WRITE_EVENTS * CATCH_UP_STEP;
+            let zeros = &[0; WRITE_EVENTS as usize * EVENT_BYTES];
             zeros.chunks(self.style.packet).for_each(|packet| sink(Item::Audio(packet)));
         }
     }
@@ -213,12 +214,16 @@ impl Uplink {
         self.ring.position() + self.ring.len() as u64
     }
 
-    /// Its size, and when it may go. A short one waits for more audio, unless something waits for it.
-    fn next_packet(&self) -> Option<(usize, Micros)> {
+    /// Its size, and when it may go together with the packets behind it that make up to `events`.
+    /// A short one waits for more audio, unless something waits for it.
+    fn next_packet(&self, events: u64) -> Option<(usize, Micros)> {
         let cut = self.behind.front().map(|(after, _)| *after).into_iter().chain(self.stop).min();
         let waiting = cut.map_or(self.ring.len(), |cut| cut.saturating_sub(self.ring.position()) as usize);
         let size = waiting.min(self.style.packet);
-        let sendable = (self.rate.max(self.real.unwrap_or(0)) + EVENT).saturating_sub(LEAD);
+        let together = waiting.min(events as usize * EVENT_BYTES) / self.style.packet;
+        let behind = (together.saturating_sub(1) * self.style.packet / EVENT_BYTES) as u64;
+        let (rate, real) = (self.rate + behind * CATCH_UP_STEP, self.real.unwrap_or(0) + behind * REAL_STEP);
+        let sendable = (rate.max(real) + EVENT).saturating_sub(LEAD);
         let due = match self.style {
             Style { paced: false, .. } => 0,
             Style { packet, .. } if size == packet || cut.is_some() => sendable,
@@ -235,8 +240,8 @@ impl Uplink {
             if self.ring.len() < EVENT_BYTES {
                 self.pause = None;
             }
-            let next = self.next_packet().filter(|&(_, due)| now >= due && sent < BURST_BYTES);
-            let Some((size, _)) = next else { return };
+            let next = self.next_packet(if sent == 0 { WRITE_EVENTS } else { 1 });
+            let Some((size, _)) = next.filter(|&(_, due)| now >= due && sent < BURST_BYTES) else { return };
             let mut send = |event: &[u8]| {
                 if let Some((longest, length)) = &mut self.pause {
                     *length = if is_silent(event) { *length + EVENT } else { 0 };

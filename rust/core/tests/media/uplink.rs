@@ -67,7 +67,7 @@ fn a11_a_file_waits_for_its_deadlines() {
     assert_eq!(wire.sound(), counting(0..160_000));
     for (index, (ms, _)) in wire.audio.iter().enumerate().take(500) {
         let ahead = 20 * (index as u64 + 1) - ms;
-        assert!(index < 4 || (100..=111).contains(&ahead), "event {index} left {ahead} ms ahead");
+        assert!(index < 4 || (60..=111).contains(&ahead), "event {index} left {ahead} ms ahead");
     }
 }
 
@@ -84,6 +84,20 @@ fn a11_zeros_fill_a_gap_and_late_audio_catches_up_whole() {
     assert_eq!((zeros[0], zeros.len()), (960 + 250, 90));
     assert_eq!(wire.sound(), counting(0..600 * 960), "all of it has left, so the delay is gone");
     assert!((2200..=2300).contains(&wire.densest()), "{}", wire.densest());
+}
+
+/// A write for each event would triple the cost of every call that a busy server has fallen behind on.
+#[test]
+fn late_audio_catches_up_in_as_few_writes_as_live_audio_takes() {
+    let mut wire = Wire::default();
+    for number in 0..100 {
+        let due = number as u64 * 60;
+        let ms = if (600..840).contains(&due) { 780 } else { due };
+        wire.push(ms, &counting(number * 960..(number + 1) * 960));
+    }
+    assert_eq!(wire.sound(), counting(0..100 * 960));
+    let writes = wire.audio.chunk_by(|one, next| one.0 == next.0).count();
+    assert!(writes <= 105, "{writes} writes");
 }
 
 #[test]
