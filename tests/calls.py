@@ -1,10 +1,14 @@
 """Small tools for tests that make calls."""
 
 import asyncio
+import ctypes
+import socket
+from contextlib import asynccontextmanager
 
 import numpy as np
 
 from talkover.client import Audio, End, Notice, Text
+from talkover.frames import FrameParser, FrameType, encode_frame
 
 
 async def new_token(gateway, **traits):
@@ -74,3 +78,29 @@ async def eventually(condition):
 
 async def history_of(gateway, npcid):
     return [(m.role, m.text, m.interrupted) for m in (await gateway.store.load_call(npcid)).history]
+
+
+@asynccontextmanager
+async def bare_call_in_mid_reply(gateway):
+    """A duplex call's socket, its parser, and the latest frames, which have the first sound."""
+    loop, parser, frames = asyncio.get_running_loop(), FrameParser("down"), []
+    auth = encode_frame(FrameType.AUTH, "00000000", 0, f"{await new_token(gateway)}##mode:duplex")
+    with socket.create_connection(("127.0.0.1", gateway.tcp_port)) as device:
+        device.sendall(auth)
+        device.setblocking(False)
+        while not any(kind == FrameType.AUDIO and any(pcm) for kind, _, _, pcm in frames):
+            frames = parser.feed(await loop.sock_recv(device, 1 << 20))
+        yield device, parser, frames
+
+
+def holding_the_gil(device, seconds, send=b""):
+    """What a socket has received by the end of a sleep in which no Python ran. A `PyDLL` keeps the GIL."""
+    libc, room = ctypes.PyDLL(None), ctypes.create_string_buffer(1 << 20)
+    libc.send(device.fileno(), send, len(send), 0)
+    libc.usleep(round(seconds * 1e6))
+    size = libc.recv(device.fileno(), room, len(room), 0)
+    return room.raw[: max(size, 0)]
+
+
+def as_audio(frames):
+    return [Audio(pcm, task=task) for _, task, _, pcm in frames]

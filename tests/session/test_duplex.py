@@ -1,17 +1,17 @@
-import asyncio
-import ctypes
 import json
-import socket
 from contextlib import suppress
 
 import pytest
 
-from talkover.client import Audio, End, Failure, Notice, Prompt, Text, dial
+from talkover.client import End, Failure, Notice, Prompt, Text, dial
 from talkover.engines.cascade import ChatModel
-from talkover.frames import FrameParser, FrameType, encode_frame
+from talkover.frames import FrameType
 from talkover.testing import Reply, Timing, silence, tone
 from tests.calls import (
+    as_audio,
+    bare_call_in_mid_reply,
     history_of,
+    holding_the_gil,
     level,
     new_token,
     seconds_at,
@@ -123,19 +123,8 @@ async def test_f17_an_error_page_becomes_one_apology(serve, place, stack, speech
 
 async def test_the_downlink_goes_on_while_python_holds_the_gil(serve):
     gateway = await serve(parrot(), frame_ms=20, greeting="word " * 39)
-    loop, parser, frames = asyncio.get_running_loop(), FrameParser("down"), []
-    with socket.create_connection(("127.0.0.1", gateway.tcp_port)) as device:
-        device.sendall(
-            encode_frame(FrameType.AUTH, "00000000", 0, f"{await new_token(gateway)}##mode:duplex")
-        )
-        device.setblocking(False)
-        while not any(kind == FrameType.AUDIO and any(pcm) for kind, _, _, pcm in frames):
-            frames = parser.feed(await loop.sock_recv(device, 1 << 20))
-        # Functions of a `PyDLL` keep the GIL, so what this reads was sent with no Python running.
-        libc, room = ctypes.PyDLL(None), ctypes.create_string_buffer(1 << 20)
+    async with bare_call_in_mid_reply(gateway) as (device, parser, _):
         with suppress(BlockingIOError):
             parser.feed(device.recv(1 << 20))
-        libc.sleep(1)
-        size = libc.recv(device.fileno(), room, len(room), 0)
-    events = [Audio(pcm, task=task) for _, task, _, pcm in parser.feed(room.raw[: max(size, 0)])]
-    assert seconds_at(events, VOICE) > 0.3
+        frames = parser.feed(holding_the_gil(device, 1))
+    assert seconds_at(as_audio(frames), VOICE) > 0.3

@@ -1,23 +1,23 @@
 """Speech over a reply, from the device's side. The shard's rules are tested in Rust, on a simulated clock."""
 
 import asyncio
-import ctypes
-import socket
 from collections import deque
 
 import numpy as np
 import pytest
 
 from talkover.client import Audio, End, Prompt
-from talkover.frames import FrameParser, FrameType, encode_frame
+from talkover.frames import FrameType, encode_frame
 from talkover.stream import Chunk, pcm_mime
 from talkover.testing import silence
 from tests.calls import (
+    as_audio,
     audio_of,
+    bare_call_in_mid_reply,
     eventually,
     history_of,
+    holding_the_gil,
     level,
-    new_token,
     seconds_at,
     so_far,
     texts_of,
@@ -104,17 +104,7 @@ async def test_long_speech_that_the_provider_misses_ends_its_reply_and_holds_the
 
 async def test_a_reply_pauses_and_resumes_while_python_holds_the_gil(serve, speech):
     gateway = await serve(parrot(), frame_ms=20, greeting=WORDS * 4)
-    loop, parser, frames = asyncio.get_running_loop(), FrameParser("down"), []
-    with socket.create_connection(("127.0.0.1", gateway.tcp_port)) as device:
-        device.sendall(
-            encode_frame(FrameType.AUTH, "00000000", 0, f"{await new_token(gateway)}##mode:duplex")
-        )
-        device.setblocking(False)
-        while not any(kind == FrameType.AUDIO and any(pcm) for kind, _, _, pcm in frames):
-            frames = parser.feed(await loop.sock_recv(device, 1 << 20))
-        libc, room = ctypes.PyDLL(None), ctypes.create_string_buffer(1 << 20)
-        voice = encode_frame(FrameType.AUDIO, "duplex00", 0, silence(0.02) + speech[:16_000])
-        libc.send(device.fileno(), voice, len(voice), 0)
-        libc.usleep(1_800_000)
-        size = libc.recv(device.fileno(), room, len(room), 0)
-    assert paused([Audio(pcm, task=task) for _, task, _, pcm in frames + parser.feed(room.raw[:size])])
+    voice = encode_frame(FrameType.AUDIO, "duplex00", 0, silence(0.02) + speech[:16_000])
+    async with bare_call_in_mid_reply(gateway) as (device, parser, frames):
+        frames += parser.feed(holding_the_gil(device, 1.8, send=voice))
+    assert paused(as_audio(frames))
