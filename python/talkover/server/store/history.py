@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Container
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from sqlalchemy import bindparam, insert, select
 
 from talkover.engines.base import Message
 from talkover.server.store.database import Database, StoreError
-from talkover.server.store.tables import characters, messages, storable
+from talkover.server.store.tables import characters, messages, now_us, storable
 from talkover.stream.chunk import Role
 
 logger = logging.getLogger(__name__)
@@ -83,7 +82,7 @@ class History:
             self.dropped += 1
             return
         self._waiting_size = size
-        self._last_us = max(self._last_us + 1, time.time_ns() // 1000)
+        self._last_us = max(self._last_us + 1, now_us())
         text = storable(message.text)
         self._waiting.append(Pending(self._last_us, message.role, text, message.interrupted, npcid))
         if self._writer is None:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, delete, func, insert, literal, select
 
 from talkover.server.store.database import Database, StoreError
 from talkover.server.store.news import News
-from talkover.server.store.tables import characters, images
+from talkover.server.store.tables import characters, images, now_us
 
 logger = logging.getLogger(__name__)
 
@@ -31,10 +31,6 @@ class Image:
     """Since its upload, as of the moment it was read."""
 
 
-def _us_ago(seconds: float) -> int:
-    return int((time.time() - seconds) * 1e6)
-
-
 class Images:
     """The latest pictures of every character."""
 
@@ -49,7 +45,7 @@ class Images:
         async with self._database.transaction() as connection:
             oldest_us = await connection.scalar(select(func.min(images.c.at_us)))
         if oldest_us is not None:
-            if oldest_us < _us_ago(LIFETIME_S):
+            if oldest_us < now_us(-LIFETIME_S):
                 await self._purge()
             self._purge_later()
 
@@ -57,7 +53,7 @@ class Images:
         """Commit a picture and return its name, or None if there is no such character."""
         name = secrets.token_hex(16)
         owner = select(characters.c.id).where(characters.c.npcid == npcid)
-        row = owner.add_columns(literal(name), literal(_us_ago(0)), literal(jpeg))
+        row = owner.add_columns(literal(name), literal(now_us()), literal(jpeg))
         owned = images.c.character_id == owner.scalar_subquery()
         kept = select(images.c.id).where(owned).order_by(images.c.id.desc()).limit(MAX_IMAGES).correlate(None)
         async with self._database.transaction() as connection:
@@ -82,7 +78,7 @@ class Images:
 
     async def _last(self, *conditions: ColumnElement[bool]) -> Image | None:
         query = select(images.c.jpeg, images.c.at_us).join(characters)
-        query = query.where(*conditions, images.c.at_us >= _us_ago(LIFETIME_S))
+        query = query.where(*conditions, images.c.at_us >= now_us(-LIFETIME_S))
         async with self._database.transaction() as connection:
             row = (await connection.execute(query.order_by(images.c.id.desc()).limit(1))).first()
         return Image(row.jpeg, time.time() - row.at_us / 1e6) if row else None
@@ -106,4 +102,4 @@ class Images:
 
     async def _purge(self) -> None:
         async with self._database.transaction() as connection:
-            await connection.execute(delete(images).where(images.c.at_us < _us_ago(LIFETIME_S)))
+            await connection.execute(delete(images).where(images.c.at_us < now_us(-LIFETIME_S)))

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from talkover.server.store.database import Database
-from talkover.server.store.tables import news
+from talkover.server.store.tables import news, now_us
 
 Kind = Literal["image", "deleted", "revoked"]
 
@@ -39,8 +39,8 @@ class News:
         """Call this last in the transaction that makes the change."""
         if (now := time.time()) > self._purged_at + _PURGE_INTERVAL_S:
             self._purged_at = now
-            await connection.execute(delete(news).where(news.c.at_us < int((now - KEEP_S) * 1e6)))
-        row = {"at_us": time.time_ns() // 1000, "node": self._node, "kind": kind, "subject": subject}
+            await connection.execute(delete(news).where(news.c.at_us < now_us(-KEEP_S)))
+        row = {"at_us": now_us(), "node": self._node, "kind": kind, "subject": subject}
         await connection.execute(insert(news), row)
 
     async def since(self, unix_time: float) -> set[Item]:

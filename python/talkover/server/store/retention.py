@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Select, bindparam, delete, select
 
 from talkover.server.store.database import Database, StoreError
-from talkover.server.store.tables import messages, tasks
+from talkover.server.store.tables import messages, now_us, tasks
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +45,7 @@ class Retention:
 
     async def prune(self, days: float) -> int:
         """One pass. Returns how many rows it deleted."""
-        now = time.time()
-        times = {"now": int(now * 1e6), "oldest": int(max(now - days * 86_400, 0) * 1e6)}
+        times = {"now": now_us(), "oldest": now_us(-min(days * 86_400, time.time()))}
         total = 0
         for removal in (
             delete(messages).where(messages.c.id.in_(_batch(_first)), messages.c.at_us < bindparam("oldest")),

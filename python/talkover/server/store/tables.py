@@ -1,5 +1,7 @@
 """The schema. A change here needs a migration, and a new `REVISION`."""
 
+import time
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -17,6 +19,11 @@ from sqlalchemy import (
 
 REVISION = "0006"
 """The newest migration. Knowing it here spares most starts the import of Alembic."""
+
+
+def now_us(offset_s: float = 0) -> int:
+    """A time as the `_us` columns hold it."""
+    return int((time.time() + offset_s) * 1e6)
 
 
 def storable(text: str) -> str:

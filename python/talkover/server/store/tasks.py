@@ -8,7 +8,6 @@
 """
 
 import secrets
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -18,7 +17,7 @@ from sqlalchemy import ColumnElement, Insert, bindparam, delete, func, insert, l
 from talkover.agent.observations import Status
 from talkover.engines.base import Message
 from talkover.server.store.database import Database
-from talkover.server.store.tables import characters, tasks
+from talkover.server.store.tables import characters, now_us, tasks
 
 LEASE_S = 5.0
 """Outlasts a stalled event loop or a slow commit, and is over by the time a killed gateway has its callers
@@ -55,7 +54,7 @@ class Tasks:
         """Commit it as due, unless the character is gone or has `limit` things waiting."""
         waiting = select(func.count()).where(_of(npcid), tasks.c.due_us.is_not(None)).scalar_subquery()
         async with self._database.transaction() as connection:
-            added = await connection.execute(_insert(Errand(npcid, text), _now_us(), waiting < limit))
+            added = await connection.execute(_insert(Errand(npcid, text), now_us(), waiting < limit))
         return added.rowcount > 0
 
     async def save(self, changes: Sequence[tuple[Errand, Fate]], renew: Collection[str] = ()) -> None:
@@ -63,13 +62,13 @@ class Tasks:
         async with self._database.transaction() as connection:
             if renew:
                 ours = update(tasks).where(tasks.c.task_id.in_(renew), tasks.c.due_us.is_not(None))
-                await connection.execute(ours.values(due_us=_now_us(LEASE_S)))
+                await connection.execute(ours.values(due_us=now_us(LEASE_S)))
             for errand, fate in changes:
                 same = tasks.c.task_id == errand.task_id
                 if fate == "spoken" and errand.request is None:
                     await connection.execute(delete(tasks).where(same))
                     continue
-                due_us = {"held": _now_us(LEASE_S), "due": _now_us(), "spoken": None}[fate]
+                due_us = {"held": now_us(LEASE_S), "due": now_us(), "spoken": None}[fate]
                 change = update(tasks).where(same).values(_values(errand, due_us))
                 if not (await connection.execute(change)).rowcount:
                     await connection.execute(_insert(errand, due_us))
@@ -87,7 +86,7 @@ class Tasks:
 
     async def owed(self, newcomers: Collection[str]) -> set[str]:
         """The characters for whom something fell due lately, and those of `newcomers` with anything due."""
-        values = {"now": _now_us(), "since": _now_us(-LOOK_BACK_S), "npcids": list(newcomers)}
+        values = {"now": now_us(), "since": now_us(-LOOK_BACK_S), "npcids": list(newcomers)}
         async with self._database.transaction() as connection:
             return set(await connection.scalars(_NEWS_OR_OLDER if newcomers else _NEWS, values))
 
@@ -97,13 +96,9 @@ class Tasks:
         columns = [tasks.c[name] for name in ("id", "character_id", "text", "status", "request", "task_id")]
         async with self._database.transaction() as connection:
             owners = {row.id: row.npcid for row in await connection.execute(names)}
-            due = update(tasks).where(tasks.c.character_id.in_(owners), tasks.c.due_us <= _now_us())
-            rows = await connection.execute(due.values(due_us=_now_us(LEASE_S)).returning(*columns))
+            due = update(tasks).where(tasks.c.character_id.in_(owners), tasks.c.due_us <= now_us())
+            rows = await connection.execute(due.values(due_us=now_us(LEASE_S)).returning(*columns))
             return [Errand(owners[owner], *rest) for _, owner, *rest in sorted(map(tuple, rows))]
-
-
-def _now_us(offset_s: float = 0) -> int:
-    return int((time.time() + offset_s) * 1e6)
 
 
 def _of(npcid: str) -> ColumnElement[bool]:
@@ -115,7 +110,7 @@ def _of(npcid: str) -> ColumnElement[bool]:
 def _values(errand: Errand, due_us: int | None) -> dict[str, Any]:
     return {name: getattr(errand, name) for name in ("task_id", "request", "status", "text")} | {
         "due_us": due_us,
-        "spoken_us": _now_us() if due_us is None else None,
+        "spoken_us": now_us() if due_us is None else None,
     }
 
 
