@@ -18,7 +18,7 @@ async def microphone(packet_seconds: float) -> AsyncIterator[Chunk]:
     mime = pcm_mime(16_000)
     for due, pcm in standard.paced(standard.SPEECH, packet_seconds):
         await due
-        yield Chunk("microphone", "user", part=pcm, mime=mime)
+        yield Chunk("microphone", "user", None, pcm, mime)
 
 
 async def script() -> AsyncIterator[Chunk]:

@@ -17,7 +17,7 @@ async def microphone() -> AsyncIterator[Chunk]:
     mime = pcm_mime(16_000)
     for due, pcm in standard.paced(standard.SPEECH, 0.02):
         await due
-        yield Chunk("microphone", "user", part=pcm, mime=mime)
+        yield Chunk("microphone", "user", None, pcm, mime)
 
 
 async def recording() -> AsyncIterator[Chunk]:

@@ -135,14 +135,16 @@ class Switchboard:
         self.lines: dict[int, Line] = {}
         self.loop.add_reader(self.runtime.fileno(), self.dispatch)
 
-    def dispatch(self) -> None:
-        lines = self.lines
-        for call, handler, arguments in self.runtime.events():
+    def dispatch(self) -> bool:
+        """Says whether there was any event."""
+        lines, events = self.lines, self.runtime.events()
+        for call, handler, arguments in events:
             if (line := lines.get(call)) is not None:
                 try:
                     getattr(line, handler)(*arguments)
                 except Exception as error:
                     line.crash(error)
+        return bool(events)
 
     def close(self) -> None:
         """Release every line and join the shards."""

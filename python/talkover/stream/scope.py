@@ -13,6 +13,36 @@ _PIECE = 32_000
 """Bytes of audio, a second. This much may still wait on the shard when more is handed over."""
 _CREDIT = 2 * _PIECE
 """Bytes that are handed over before the shard is asked for room again."""
+_BUSY_CALLS, _BEAT_S = 32, 0.01
+"""With this many calls, the loop reads the providers on a beat, and is not woken for each message."""
+
+
+class _Shared(Switchboard):
+    """The shard whose work this event loop does."""
+
+    def __init__(self) -> None:
+        super().__init__(shards=None)
+        self._beat: asyncio.TimerHandle | None = None
+
+    def dispatch(self) -> bool:
+        found = super().dispatch()
+        if found and self._beat is None and len(self.lines) >= _BUSY_CALLS:
+            self.loop.remove_reader(self.runtime.fileno())
+            self._beat = self.loop.call_later(_BEAT_S, self._on_beat)
+        return found
+
+    def close(self) -> None:
+        if self._beat is not None:
+            self._beat.cancel()
+        super().close()
+
+    def _on_beat(self) -> None:
+        if super().dispatch() and len(self.lines) >= _BUSY_CALLS:
+            self._beat = self.loop.call_later(_BEAT_S, self._on_beat)
+        else:
+            self._beat = None
+            self.loop.add_reader(self.runtime.fileno(), self.dispatch)
+
 
 _switchboards: dict[asyncio.AbstractEventLoop, Switchboard] = {}
 
@@ -28,7 +58,7 @@ class Scope(Line):
     def __new__(cls) -> Self:
         loop = asyncio.get_running_loop()
         if loop not in _switchboards:
-            _switchboards[loop] = Switchboard(shards=None)
+            _switchboards[loop] = _Shared()
         return super().__new__(cls, _switchboards[loop])
 
     def __init__(self) -> None:
