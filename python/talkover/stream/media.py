@@ -70,6 +70,7 @@ def _header(mime: str | None) -> tuple[str, dict[str, str]]:
     return name.lower(), dict(parameters)
 
 
+@lru_cache(maxsize=256)
 def is_audio(mime: str | None) -> bool:
     return _header(mime)[0].startswith("audio/")
 
@@ -138,6 +139,12 @@ class AudioReader:
     def __init__(self) -> None:
         self._decoder: AudioDecoder | None = None
         self._mime: str | None = None
+
+    def as_is(self, chunk: Chunk) -> bytes | None:
+        """What `feed` would give, if that is just the chunk's part, as with a live microphone."""
+        pcm, decoder = chunk.part, self._decoder
+        same = decoder is not None and decoder.unchanged and chunk.mime == self._mime
+        return pcm if same and type(pcm) is bytes and not len(pcm) % 2 else None
 
     async def feed(self, chunk: Chunk) -> bytes:
         """The whole samples that `chunk` completes. An EOS brings out what is held."""

@@ -95,13 +95,13 @@ async def consume(
                 if not own:
                     outbox.forward(chunk)
                     continue
-                if chunk.stream_id not in consumers:
+                if (consumer := consumers.get(chunk.stream_id)) is None:
                     if len(consumers) == MAX_ROUTES:
                         raise InputError(
                             f"at most {MAX_ROUTES} routes may be open at once: end each with an EOS"
                         )
-                    consumers[chunk.stream_id] = begin(chunk, tasks)
-                await consumers[chunk.stream_id].feed(chunk)
+                    consumer = consumers[chunk.stream_id] = begin(chunk, tasks)
+                await consumer.feed(chunk)
                 if chunk.eos:
                     del consumers[chunk.stream_id]
     except ExceptionGroup as group:

@@ -3,6 +3,7 @@
 //! The owner sends orders through a `Handle`, and collects events from the `Runtime` when its
 //! descriptor turns readable. No deadline ever waits for the owner.
 
+mod alarm;
 pub mod gauges;
 mod linger;
 mod mailbox;
@@ -67,7 +68,7 @@ impl Runtime {
     /// `take_events`, and leaves only the deadlines to a thread.
     pub fn share() -> io::Result<Self> {
         let (shard, inbox) = Shard::new()?;
-        let shared = Arc::new(Shared::new(shard, inbox.clone()));
+        let shared = Arc::new(Shared::new(shard, inbox.clone())?);
         let mut runtime = Self::new(Source::Shared(shared.clone()));
         runtime.spawn(inbox, move || shared.keep_time())?;
         Ok(runtime)

@@ -168,6 +168,21 @@ impl Shard {
         next.checked_next_multiple_of(beat).unwrap_or(NEVER)
     }
 
+    /// A call's timer stays when its deadline moves later. This refiles such timers until the first is true.
+    pub fn postpone_timers(&mut self) {
+        while let Some(&Reverse((due, index))) = self.timers.peek() {
+            if let Some(slot) = self.slots[index].as_mut().filter(|slot| slot.timer == due) {
+                let deadline = slot.deadline();
+                if deadline <= due {
+                    return;
+                }
+                slot.timer = deadline;
+                self.timers.extend((deadline != NEVER).then_some(Reverse((deadline, index))));
+            }
+            self.timers.pop();
+        }
+    }
+
     pub fn now(&self) -> Micros {
         self.started.elapsed().as_micros() as Micros
     }

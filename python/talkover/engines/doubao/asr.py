@@ -129,7 +129,7 @@ class _Route:
             self._sentences.end(chunk.error)
             return
         self._feeding = True
-        pcm = self._held + await self._reader.feed(chunk)
+        pcm = self._held + (self._reader.as_is(chunk) or await self._reader.feed(chunk))
         # A pause or an end is not kept waiting for a fuller packet.
         if pcm and (len(pcm) >= LEAST_PACKET or chunk.eos or chunk.part is None):
             self._held = b""
