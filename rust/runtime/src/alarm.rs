@@ -13,9 +13,10 @@ mod platform {
 
     impl Alarm {
         pub fn new() -> io::Result<Self> {
-            // SAFETY: the descriptor is new, so nothing else will close it.
+            // SAFETY: it takes no pointer.
             match unsafe { libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC) } {
                 -1 => Err(io::Error::last_os_error()),
+                // SAFETY: the descriptor is new, so nothing else will close it.
                 descriptor => Ok(Self(unsafe { File::from_raw_fd(descriptor) })),
             }
         }
