@@ -15,6 +15,8 @@ from talkover.server.store import Store, StoreError
 
 DELAY_S = 2.0
 """For the rest of a wave of calls to end, and for their history to be written."""
+SHARE = 0.25
+"""Ended calls for each live one, at which to sweep. Python's collector spaces its own passes likewise."""
 MIN_CALLS = 32
 """Fewer hold too little to be worth a pause in the calls that go on."""
 
@@ -23,7 +25,7 @@ _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 class Sweeper:
-    """Sweeps once as many calls have ended as are live, so its cost for each call is constant."""
+    """A sweep takes time in proportion to the live calls, so its cost for each ended one is constant."""
 
     def __init__(self, calls: Calls, store: Store) -> None:
         self._calls = calls
@@ -40,7 +42,7 @@ class Sweeper:
 
     def _is_due(self) -> bool:
         live = self._calls.live
-        return self._ended >= (max(live, MIN_CALLS) if live else 1)
+        return self._ended >= (max(SHARE * live, MIN_CALLS) if live else 1)
 
     def _on_ended(self) -> None:
         self._ended += 1

@@ -28,7 +28,8 @@ def now_us(offset_s: float = 0) -> int:
 
 def storable(text: str) -> str:
     """A lone surrogate, or a NUL in PostgreSQL, would fail a whole batch. Each becomes a question mark."""
-    return text.encode(errors="replace").decode().replace("\0", "?")
+    clean = text.encode(errors="replace").decode().replace("\0", "?")
+    return text if clean == text else clean  # History that waits shares its text with the call.
 
 
 class AnyText(TypeDecorator[str]):
