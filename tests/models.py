@@ -5,8 +5,6 @@ import wave
 from functools import cache
 from pathlib import Path
 
-import pytest
-
 from talkover.engines.cascade.flow import only
 from talkover.engines.local.config import LocalConfig
 from talkover.stream import Chunk, pcm_mime
@@ -14,11 +12,6 @@ from talkover.stream import Chunk, pcm_mime
 SMALL = LocalConfig(
     asr_model="openai/whisper-tiny", llm_model="HuggingFaceTB/SmolLM2-135M-Instruct", threads=1
 )
-
-
-@pytest.fixture(scope="session")
-def small_config():
-    return SMALL
 
 
 def recording(name):
