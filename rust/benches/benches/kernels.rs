@@ -4,8 +4,10 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use talkover_core::MS;
 use talkover_core::frame::{self, Codec, Direction, Flow, Frame, Parser, kind};
 use talkover_core::opus::{DEFAULT_COMPLEXITY, Decoder, Encoder, FRAME, Form};
+use talkover_core::overlap::{Overlap, Sent};
 use talkover_core::resample::Resampler;
 use talkover_core::vad::Detector;
 use talkover_core::ws::{self, Opcode};
@@ -105,6 +107,22 @@ fn speech_kernels(c: &mut Criterion) {
     });
 }
 
+/// A reply's echo, 120 ms late and 18 dB down, in a microphone that is watched for a voice.
+fn echo(c: &mut Criterion) {
+    let reply = speech();
+    let echo: Vec<_> = reply.iter().map(|pcm| pcm.map(|sample| sample / 8)).collect();
+    let (mut overlap, mut sent, mut now) = (Overlap::default(), Sent::default(), 0);
+    time(c, ("overlap", "echo"), Throughput::Elements(reply.len() as u64), |steps| {
+        for (played, heard) in reply.iter().zip(echo.iter().cycle().skip(echo.len() - 3)) {
+            now += 60 * MS;
+            sent.advance(now);
+            sent.push(bytemuck::cast_slice(played));
+            overlap.hear(now, bytemuck::cast_slice(heard), &sent, None::<fn(&[u8])>);
+            steps.extend(overlap.poll(now, || true));
+        }
+    });
+}
+
 criterion_group! {
     name = kernels;
     config = Criterion::default()
@@ -112,6 +130,6 @@ criterion_group! {
         .measurement_time(Duration::from_secs(1))
         .sample_size(10)
         .nresamples(10_000);
-    targets = frames, websocket, resampler, speech_kernels
+    targets = frames, websocket, resampler, speech_kernels, echo
 }
 criterion_main!(kernels);

@@ -9,6 +9,8 @@ use std::array::from_fn;
 use std::f32::consts::PI;
 use std::sync::LazyLock;
 
+use multiversion::multiversion;
+
 use super::FRAME_TIME;
 use super::sent::{REACH, Sent, quarters};
 use crate::Micros;
@@ -51,6 +53,7 @@ pub struct Echo {
     microphone: [f32; WINDOW],
     /// The reply's spectra with their reverberation, each at its frame's number modulo `DELAYS`.
     reply: [Spectrum; DELAYS],
+    powers: [f32; DELAYS],
     /// The number of the newest of them.
     newest: u64,
     fits: [Fit; DELAYS],
@@ -61,6 +64,7 @@ impl Echo {
         Self {
             microphone: [0.0; WINDOW],
             reply: [[0.0; BINS]; DELAYS],
+            powers: [0.0; DELAYS],
             newest: 0,
             fits: [Fit::default(); DELAYS],
         }
@@ -76,20 +80,7 @@ impl Echo {
     pub fn explains(&mut self, sent: &Sent, moment: Micros, noise: f32) -> bool {
         let number = moment / FRAME_TIME;
         self.catch_up(sent, number);
-        let heard = spectrum(&self.microphone);
-        let power = dot(&heard, &heard) + 1.0;
-        let mut best = f32::MAX;
-        for (delay, fit) in self.fits.iter_mut().enumerate() {
-            let reply = &self.reply[(number as usize + DELAYS - delay) % DELAYS];
-            fit.shared = GAIN_MEMORY * fit.shared + dot(&heard, reply);
-            fit.power = GAIN_MEMORY * fit.power + dot(reply, reply);
-            let gain = (fit.shared / (fit.power + 1.0)).min(MAX_GAIN) * COLOURING;
-            let rest: Spectrum = from_fn(|bin| (heard[bin] - gain * reply[bin]).max(0.0));
-            let share = (dot(&rest, &rest) / power - NOISE_WEIGHT * noise).max(0.0);
-            fit.misfit += SMOOTHING * (share - fit.misfit);
-            best = best.min(fit.misfit.min(share / SURE_SHARE));
-        }
-        best < MAX_MISFIT
+        least_misfit(self, &spectrum(&self.microphone), number as usize, noise) < MAX_MISFIT
     }
 
     /// The reply is analysed only when there is a sound to compare it with.
@@ -98,10 +89,31 @@ impl Echo {
             let direct = spectrum(&sent.window(number * FRAME_TIME));
             let ring = if number == self.newest + 1 { RING } else { 0.0 };
             let before = &self.reply[self.newest as usize % DELAYS];
-            self.reply[number as usize % DELAYS] = from_fn(|bin| direct[bin].max(ring * before[bin]));
+            let (at, reply) = (number as usize % DELAYS, from_fn(|bin| direct[bin].max(ring * before[bin])));
+            (self.reply[at], self.powers[at]) = (reply, dot(&reply, &reply));
             self.newest = number;
         }
     }
+}
+
+/// Updates the fit at every delay with frame `number`. Wider vectors give the same sums.
+#[multiversion(targets("x86_64+avx2"))]
+fn least_misfit(echo: &mut Echo, heard: &Spectrum, number: usize, noise: f32) -> f32 {
+    let power = dot(heard, heard) + 1.0;
+    let mut best = f32::MAX;
+    for (delay, fit) in echo.fits.iter_mut().enumerate() {
+        let at = (number + DELAYS - delay) % DELAYS;
+        let reply = &echo.reply[at];
+        fit.shared = GAIN_MEMORY * fit.shared + dot(heard, reply);
+        fit.power = GAIN_MEMORY * fit.power + echo.powers[at];
+        let gain = (fit.shared / (fit.power + 1.0)).min(MAX_GAIN) * COLOURING;
+        let mut rest = *heard;
+        rest.iter_mut().zip(reply).for_each(|(rest, reply)| *rest = (*rest - gain * reply).max(0.0));
+        let share = (dot(&rest, &rest) / power - NOISE_WEIGHT * noise).max(0.0);
+        fit.misfit += SMOOTHING * (share - fit.misfit);
+        best = best.min(fit.misfit.min(share / SURE_SHARE));
+    }
+    best
 }
 
 fn spectrum(window: &[f32; WINDOW]) -> Spectrum {

@@ -4,6 +4,7 @@
 //! the moving harmonics of a voice. An utterance starts at a vowel, and its edges are then widened to
 //! the consonants around it.
 
+mod fft;
 mod gate;
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::FRAME;
+use super::fft::Fft;
 
 /// Samples analysed, at 4 kHz: 48 ms, three periods of a very deep voice.
 pub const WINDOW: usize = 192;
@@ -57,6 +58,8 @@ const PITCHED: f32 = 0.18;
 
 pub type Spectrum = [f32; BINS];
 
+static SPECTRUM: Fft<{ 2 * BINS }, { BINS + 1 }> = Fft::new();
+static RIPPLE: Fft<{ 4 * BINS }, { 2 * BINS + 1 }> = Fft::new();
 /// A sine window.
 static TAPER: LazyLock<[f32; WINDOW]> =
     LazyLock::new(|| from_fn(|n| (PI * (n as f32 + 0.5) / WINDOW as f32).sin()));
@@ -143,12 +146,13 @@ pub fn magnitudes(window: &[f32; WINDOW]) -> Spectrum {
     for (n, taper) in TAPER.iter().enumerate() {
         signal[n] = window[n] * taper;
     }
-    let bins = microfft::real::rfft_256(&mut signal);
+    let bins = SPECTRUM.of(&mut signal);
     let mut spectrum = from_fn(|bin| bins[bin].norm_sqr().sqrt());
     spectrum[..LOWEST_BIN].fill(0.0);
     spectrum
 }
 
+#[inline(always)]
 pub fn dot(a: &Spectrum, b: &Spectrum) -> f32 {
     // Eight separate sums, so that they vectorise.
     let pairs = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
@@ -184,7 +188,7 @@ fn comb(spectrum: &Spectrum, envelope: &Spectrum) -> (f32, usize) {
         let smear = 1.0 + SMEAR * bin as f32 / BINS as f32;
         ripple[bin] = (spectrum[bin] - envelope[bin]) / ((envelope[bin] + leakage) * smear);
     }
-    let matches = microfft::real::rfft_512(&mut ripple);
+    let matches = RIPPLE.of(&mut ripple);
     let strength =
         |period: usize| matches[period].re * (1.0 + DEEP_BOOST * period as f32 / PERIODS.end as f32);
     PERIODS.map(|p| (strength(p) / BINS as f32, p)).fold((0.0, 1), |a, b| if b.0 > a.0 { b } else { a })
