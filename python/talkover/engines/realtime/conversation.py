@@ -159,8 +159,9 @@ class RealtimeConversation(Conversation):
 
     def lose(self, error: ProviderError) -> None:
         """The provider's session is over, although its socket may be open."""
-        if self._state is _State.UP:
+        if self.is_listening:
             self.link.close()
+            self.link.lost = error  # for a `_try` that has its acknowledgement, and has yet to wake
         self._on_lost(error)
 
     def drop(self) -> None:
