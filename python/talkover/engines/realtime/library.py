@@ -8,6 +8,7 @@ from collections.abc import AsyncIterable, Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from talkover.engines.base import Brief, Message
+from talkover.engines.realtime.passing import Passing
 from talkover.engines.realtime.player import Player
 from talkover.errors import InputError, ProviderError, TalkoverError
 from talkover.stream.chunk import Chunk
@@ -49,6 +50,7 @@ class RealtimeCall:
         """Transcript routes that are open."""
         self._history: deque[Message] = deque(maxlen=HISTORY)
         self._on_usage = on_usage
+        self._passing = Passing(outbox)
         self._decoder: AudioDecoder | None = None
         self._decoding: tuple[str, str | None] | None = None
         self._heard = False
@@ -227,11 +229,13 @@ class RealtimeCall:
 
     async def _take(self, chunk: Chunk) -> None:
         if not self.takes(chunk):
-            self.outbox.forward(chunk)
+            self._passing.forward(chunk)
         elif isinstance(part := chunk.part, str):
             if part.strip():
                 await self.ask(chunk, part)
         else:
+            if part is None:
+                self._passing.mark(chunk)
             if chunk.bos:
                 await self.begin(chunk)
             if part:
