@@ -1,7 +1,9 @@
 """Drives talkover's speech-to-speech adapters through the standard call, fed as each one's peer is."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 
 import standard
 from standard import expect
@@ -13,11 +15,12 @@ from talkover.stream import pcm_mime
 SERVICES = ("ast", "dialogue", "duplex", "openai", "source")
 
 
-async def microphone() -> AsyncIterator[Chunk]:
+async def microphone(spoken: asyncio.Event) -> AsyncIterator[Chunk]:
     mime = pcm_mime(16_000)
     for due, pcm in standard.paced(standard.SPEECH, 0.02):
         await due
         yield Chunk("microphone", "user", None, pcm, mime)
+    spoken.set()
 
 
 async def recording() -> AsyncIterator[Chunk]:
@@ -45,14 +48,20 @@ def prepare(service: str, url: str) -> standard.Call:
     }[service]
 
     async def call() -> float:
-        heard, text, size = [], "", 0
-        async for chunk in adapter.transform(recording() if service == "ast" else microphone()):
-            if isinstance(chunk.part, bytes):
-                size += len(chunk.part)
-            elif chunk.label == "assistant":
-                text += chunk.part or ""
-            elif chunk.eos:
-                heard.append(chunk.part)
+        heard, text, size, spoken = [], "", 0, asyncio.Event()
+        source = recording() if service == "ast" else microphone(spoken)
+        async with aclosing(adapter.transform(source)) as output:
+            async for chunk in output:
+                if isinstance(chunk.part, bytes):
+                    size += len(chunk.part)
+                elif chunk.label != "assistant":
+                    heard += [chunk.part] * chunk.eos
+                elif chunk.part is not None:
+                    text += chunk.part
+                elif chunk.eos and service == "openai":
+                    # Hang up where the peer does. Left open, the call sends 1.5 s of silence as well.
+                    await spoken.wait()
+                    break
         expect((heard, text), ([standard.HEARD], standard.ANSWER))
         expect(int(size / 2 / adapter.rate), standard.ANSWER_SECONDS)
         return standard.SPEECH_SECONDS + standard.ANSWER_SECONDS
