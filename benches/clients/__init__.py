@@ -80,6 +80,7 @@ async def cost(service: str, calls: int) -> dict[str, float]:
     """CPU ms per audio-second of `ours` and of the `peer`, each the median of several rounds.
 
     Where the paced microphone feeds both, `source` is that alone, and `peer_net` the peer without it.
+    To save time, a figure that no budget rests on gets one round where it would run by itself.
     """
     sides = {"ours": (service, True)}
     if service in DRIVERS:
@@ -96,12 +97,13 @@ async def cost(service: str, calls: int) -> dict[str, float]:
     async with simulator(service, record=False) as sim, AsyncExitStack() as stack:
         starts = (stack.enter_async_context(client(name, sim.url, ours)) for name, ours in sides.values())
         clients = dict(zip(sides, await asyncio.gather(*starts), strict=True))
-        for _ in range(_LONE_ROUNDS if calls == 1 else _ROUNDS):
+        for _ in range(1 if len(sides) == 1 else _LONE_ROUNDS if calls == 1 else _ROUNDS):
             turns = [measure(*each, n * _STAGGER_S) for n, each in enumerate(clients.items())]
             if calls == 1:  # the machine is all but idle, so the sides can meet the same conditions
                 await asyncio.gather(*turns)
             else:
                 for turn in turns:
                     await turn
+                clients.pop("source", None)
     medians = {side: median(each) for side, each in costs.items()}
     return medians | ({"peer_net": medians["peer"] - medians["source"]} if service in _PACED else {})

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 import uvloop
+from websockets.asyncio.server import serve as serve_on_loop
 from websockets.sync.server import serve
 
 from talkover._core import Dialect
@@ -93,3 +94,37 @@ def test_each_loop_has_a_shard_of_its_own():
     with provider(echo) as endpoint, ThreadPoolExecutor(3) as pool:
         assert list(pool.map(greet, [b"a", b"b", b"c"])) == [b"a", b"b", b"c"]
     assert not scope._switchboards
+
+
+@loops
+def test_many_calls_are_read_on_a_beat_and_a_quiet_loop_is_woken_again(run):
+    async def echo(connection):
+        async for message in connection:
+            await connection.send(message)
+
+    async def talk(endpoint, everyone, name):
+        line, heard = scope.Scope(), asyncio.Queue()
+        link = Link(line, lambda _, text: heard.put_nowait(text), lambda _: None)
+
+        async def work():
+            await link.open(endpoint, Dialect(), {}, "")
+            for _ in range(2):
+                while line._switchboard._beat:
+                    await asyncio.sleep(0.005)
+                await everyone.wait()
+                line.tell(name)
+                assert await heard.get() == name
+                beats.append(line._switchboard._beat is not None)
+                await everyone.wait()
+
+        await line.run(work)
+
+    async def main():
+        async with asyncio.timeout(PATIENCE_S), serve_on_loop(echo, "127.0.0.1", 0) as server:
+            endpoint = Endpoint(f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+            everyone = asyncio.Barrier(scope._BUSY_CALLS)
+            await asyncio.gather(*(talk(endpoint, everyone, b"%d" % n) for n in range(scope._BUSY_CALLS)))
+
+    beats = []
+    run(main())
+    assert any(beats) and not scope._switchboards
