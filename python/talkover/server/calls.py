@@ -19,6 +19,7 @@ from talkover.server.config import Settings
 from talkover.server.desk import TaskDesk
 from talkover.server.engines import Engines
 from talkover.server.neighbours import Neighbours
+from talkover.server.overload import Overload
 from talkover.server.store import Store, StoreError
 from talkover.server.store.news import Item
 from talkover.session import Caller
@@ -69,6 +70,8 @@ class Calls:
         self._neighbours = Neighbours(store.news, self._by_character, self._on_news)
         self._none_left = asyncio.Event()
         self._capacity = call_capacity(settings)
+        loads = switchboard.runtime.loads
+        self._overload = Overload(settings.max_shard_load, lambda: min(loads()), lambda: self.live)
         self.unfinished_requests: dict[object, Callable[[], None]] = {}
         """HTTP connections that owe a request, oldest first, each with the way to turn it away."""
         self.live = 0
@@ -98,6 +101,9 @@ class Calls:
     async def admit(self, call: FrontCall, token: str) -> Caller:
         npcid = self._keys.verify(token)
         self._check_room(npcid)
+        if not await self._overload.admits():
+            raise InputError("server busy: it is overloaded")
+        self._check_room(npcid)  # Others may have come in meanwhile.
         call.npcid = npcid
         self.live += 1
         # Listed first, so that a deletion during the load below still ends the call.
@@ -138,8 +144,6 @@ class Calls:
             raise InputError(f"too many calls: a character may have {settings.max_calls_per_character}")
         if self.live >= self._capacity:
             raise InputError(f"server busy: it takes {self._capacity} calls")
-        if min(self.switchboard.runtime.loads()) > settings.max_shard_load:
-            raise InputError("server busy: it is overloaded")
 
     def leave(self, call: FrontCall) -> None:
         self._all.discard(call)
