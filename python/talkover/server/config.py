@@ -66,6 +66,7 @@ class Settings(BaseModel):
     api_key: SecretStr | None = Field(default=None, min_length=1)
     signing_secret: SecretStr | None = Field(default=None, min_length=MIN_SECRET_LENGTH)
     open_duplex: bool = False
+    open_characters_per_minute: int = Field(default=60, gt=0)
     token_lifetime_s: int = Field(default=4 * 3600, gt=0)
     frame_ms: int = Field(default=100, ge=20, le=100)
     shards: int | None = Field(default=None, ge=1)

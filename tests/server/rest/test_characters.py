@@ -1,10 +1,13 @@
 import re
 import sqlite3
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from talkover.engines.base import Message
+from talkover.server.rest import access
 
 
 def failure(response, code):
@@ -59,6 +62,16 @@ async def test_open_mode_opens_only_plain_trial_characters(gateway):
     assert "token" in (await gateway.stranger.post("/duplex/login", json={"npcid": made["data"]})).json()
     for path in ("/v2/init", "/v2/login", "/duplex/upload"):
         failure(await gateway.stranger.post(path, json={"npcid": made["data"]}), 401)
+
+
+@pytest.mark.parametrize("options", [{"open_duplex": True, "open_characters_per_minute": 2}])
+async def test_strangers_cannot_fill_the_database_with_characters(gateway, monkeypatch):
+    answers = [await gateway.stranger.post("/duplex/init", json={}) for _ in range(3)]
+    assert [answer.status_code for answer in answers] == [201, 201, 429]
+    assert 0 < int(answers[2].headers["retry-after"]) <= 60 and "at most 2" in answers[2].json()["message"]
+    assert (await gateway.operator.post("/duplex/init", json={})).status_code == 201
+    monkeypatch.setattr(access, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+    assert (await gateway.stranger.post("/duplex/init", json={})).status_code == 201
 
 
 async def test_a_character_is_made_changed_and_deleted(gateway):

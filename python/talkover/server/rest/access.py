@@ -1,5 +1,8 @@
 """Who is asking: the operator's backend with the API key, or a device with its token."""
 
+import math
+import time
+from collections import deque
 from typing import Annotated
 
 from fastapi import Depends
@@ -60,6 +63,24 @@ class Access:
         if await self._store.characters.get(npcid) is None:
             raise _unauthorised("invalid token: its character was deleted")
         return npcid
+
+
+class Ration:
+    """A dependency that lets in so many callers without the API key in any minute."""
+
+    def __init__(self, keys: Keys, per_minute: int, what: str) -> None:
+        self._keys = keys
+        self._what = what
+        self._times: deque[float] = deque(maxlen=per_minute)
+
+    async def __call__(self, credential: _Credential) -> None:
+        if self._keys.is_api_key(credential):
+            return
+        times, now = self._times, time.monotonic()
+        if len(times) == times.maxlen and (wait_s := times[0] + 60 - now) > 0:
+            message = f"at most {len(times)} {self._what} a minute without the API key"
+            raise HTTPException(429, message, {"Retry-After": str(math.ceil(wait_s))})
+        times.append(now)
 
 
 def _unauthorised(message: str) -> HTTPException:

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from talkover.server.auth import Keys
 from talkover.server.config import Settings
-from talkover.server.rest.access import Access
+from talkover.server.rest.access import Access, Ration
 from talkover.server.rest.bodies import FORM, JSON, documented, read_body
 from talkover.server.rest.errors import unknown_character
 from talkover.server.rest.hooks import Hooks
@@ -25,8 +25,9 @@ def character_routes(settings: Settings, store: Store, keys: Keys, access: Acces
     duplex = APIRouter(
         prefix="/duplex", tags=["Trial"], dependencies=[] if settings.open_duplex else operator
     )
+    rationed = [Depends(Ration(keys, settings.open_characters_per_minute, "new characters"))]
 
-    @duplex.post("/init", status_code=201, openapi_extra=documented(Body, JSON))
+    @duplex.post("/init", status_code=201, dependencies=rationed, openapi_extra=documented(Body, JSON))
     async def create_trial_character(request: Request) -> Written:
         """Make a character on the server's own settings. Needs no key if `open_duplex` is set."""
         body = await read_body(request, Body)
