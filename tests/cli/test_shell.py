@@ -163,6 +163,13 @@ async def test_translate_does_not_save_over_its_input(stack):
     assert "would overwrite" in err
 
 
+async def test_a_bad_name_or_address_is_refused_before_anything_is_sent(tts):
+    code, _, err = await talkover("say", "Hi.", "-o", "a.mp3", "--engine-url", tts.url)
+    assert (code, tts.handshakes) == (1, []) and "a.mp3: its name must end in" in err
+    code, _, err = await talkover("translate", "two.flac", "--engine-url", "nowhere")
+    assert code == 1 and "base_url (from the command line)" in err
+
+
 def test_progress_waits_for_long_work_and_stays_off_standard_output(capsys, monkeypatch):
     with shell.Console() as console:
         console.progress(1, 0.1)

@@ -87,3 +87,7 @@ def test_f16_punctuation_alone_is_not_spoken():
 )
 def test_markdown_becomes_prose(text, speech):
     assert spoken(text) == speech
+
+
+def test_half_a_surrogate_pair_is_not_given_to_a_voice():
+    assert Speakable().clean("Hi \ud83d there") == "Hi there"

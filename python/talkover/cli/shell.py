@@ -14,10 +14,10 @@ import uvloop
 
 from talkover.engines import ENGINES
 from talkover.engines.local.engine import LocalEngine
-from talkover.errors import InputError
+from talkover.errors import ConfigError, InputError
 from talkover.server.config import load_settings
 from talkover.stream.chunk import Chunk, pcm_mime, pcm_rate
-from talkover.stream.files import AudioFile, write_audio
+from talkover.stream.files import AudioFile, writable_suffix, write_audio
 from talkover.stream.threads import detached
 
 BLOCK_S = 0.2
@@ -35,7 +35,11 @@ def run(work: Coroutine[Any, Any, None]) -> None:
 def table(engine: str, config: Path | None, **flags: object) -> Any:
     """An engine's settings, under those of `flags` that were given."""
     given = {key: value for key, value in flags.items() if value is not None}
-    return load_settings(config, **{ENGINES[engine].section: given}).engine_config(engine)
+    section = ENGINES[engine].section
+    try:
+        return load_settings(config, **{section: given}).engine_config(engine)
+    except ConfigError as error:  # no flag has the table's name
+        raise ConfigError(str(error).replace(f"(from --{section})", "(from the command line)")) from None
 
 
 def stages(engine: str, settings: Any) -> LocalEngine:
@@ -111,6 +115,7 @@ class Speech(ExitStack):
 
     def __init__(self, path: str) -> None:
         super().__init__()
+        writable_suffix(path)  # before any paid work
         self.seconds = 0.0
         self._path = path
         self._write: Callable[[bytes], None] | None = None

@@ -1,7 +1,7 @@
 """Chunks, and the transformers that turn one stream of them into another."""
 
 from collections.abc import AsyncGenerator, AsyncIterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from functools import lru_cache
 from typing import Literal, Protocol
@@ -40,6 +40,18 @@ class Chunk:
     """In the library, the `stream_id` of the latest input that an adapter had begun when this route did."""
     span_ms: tuple[int, int] | None = None
     """Where an utterance starts and ends in the input's audio, if the stage knows."""
+
+
+def checked(item: object) -> Chunk:
+    """What a user's source yielded. A buffer is copied, since a microphone's is written again."""
+    if not isinstance(item, Chunk):
+        raise InputError(f"the source must yield Chunk objects, not {type(item).__name__}")
+    part: object = item.part
+    if part is None or isinstance(part, (bytes, str)):
+        return item
+    if isinstance(part, bytearray | memoryview):
+        return replace(item, part=bytes(part))
+    raise InputError(f"a chunk's part must be text, bytes or None, not {type(part).__name__}")
 
 
 class Transformer(Protocol):

@@ -81,16 +81,23 @@ def read_audio(path: Name, rate: int = 16_000) -> bytes:
         return b"".join(iter(file.read, b""))
 
 
+def writable_suffix(path: Name) -> str:
+    """The format in which `write_audio` would write `path`. Raises `InputError` if there is none."""
+    suffix = ".wav" if os.fspath(path) == STANDARD else os.path.splitext(path)[1].lower()
+    if suffix not in (".wav", ".ogg", ".opus", ".pcm"):
+        cause = "its name must end in an audio format: .wav, .ogg, .opus or .pcm"
+        raise InputError(f"cannot write {os.fspath(path)}: {cause}")
+    return suffix
+
+
 @contextmanager
 def write_audio(path: Name, rate: int = 16_000) -> Iterator[Callable[[bytes], None]]:
     """A function that appends PCM to a .wav, .ogg, .opus or .pcm file, or as WAV to standard output."""
     piped = os.fspath(path) == STANDARD
     action = f"write {'standard output' if piped else os.fspath(path)}"
-    suffix = ".wav" if piped else os.path.splitext(path)[1].lower()
+    suffix = writable_suffix(path)
     with ExitStack() as stack:
         with _failing_to(action):
-            if suffix not in (".wav", ".ogg", ".opus", ".pcm"):
-                raise InputError("its name must end in an audio format: .wav, .ogg, .opus or .pcm")
             file = sys.stdout.buffer if piped else stack.enter_context(open(path, "wb"))
         ogg = AudioEncoder("audio/ogg", rate) if suffix in (".ogg", ".opus") else None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from talkover.errors import InputError
-from talkover.stream.chunk import Chunk
+from talkover.stream.chunk import Chunk, checked
 from talkover.stream.media import is_audio, is_text
 from talkover.stream.output import Outbox
 
@@ -48,7 +48,8 @@ async def sort(source: AsyncIterable[Chunk], consumes: Consumes) -> AsyncGenerat
     """
     routes: dict[str, _Route] = {}
     ended: deque[str] = deque()
-    async for chunk in source:
+    async for item in source:
+        chunk = checked(item)
         name, marker = chunk.stream_id, chunk.part is None
         route = routes.get(name) or routes.setdefault(name, _Route())
         if marker and chunk.bos and not (chunk.eos or route.passing):

@@ -89,7 +89,7 @@ _SILENT = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_GAP = re.compile(r"(?:[\s_|\x00-\x1f]|</?[a-z]+[ ]?/?>)+")
+_GAP = re.compile(r"(?:[\s_|\x00-\x1f\ud800-\udfff]|</?[a-z]+[ ]?/?>)+")
 
 
 class Speakable:

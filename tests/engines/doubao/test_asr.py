@@ -129,3 +129,19 @@ async def test_options_reach_the_service(sim):
     assert (request["enable_nonstream"], request["end_window_size"]) == (True, 300)
     with pytest.raises(ValueError, match="bigmodel_nostream"):
         AsrConfig(language="ja-JP")
+
+
+@pytest.mark.parametrize("buffer", [bytearray, memoryview])
+async def test_audio_in_a_buffer_is_heard(sim, buffer):
+    assert finals(await run(adapter(sim), audio(buffer(tone(0.5))))) == ["What time is it?"]
+
+
+@pytest.mark.parametrize(
+    ("item", "cause"), [(b"..", "Chunk objects, not bytes"), (audio(np.zeros(2)), "ndarray")]
+)
+async def test_what_is_no_chunk_of_bytes_is_named(sim, item, cause):
+    async def source():
+        yield item
+
+    with pytest.raises(InputError, match=cause):
+        await collect(adapter(sim).transform(source()))

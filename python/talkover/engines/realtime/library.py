@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from talkover.engines.base import Brief, Message
 from talkover.engines.realtime.passing import Passing
 from talkover.engines.realtime.player import Player
-from talkover.errors import InputError, ProviderError, TalkoverError
-from talkover.stream.chunk import Chunk
+from talkover.errors import ProviderError, TalkoverError
+from talkover.stream.chunk import Chunk, checked
 from talkover.stream.media import AudioDecoder, is_audio
 from talkover.stream.output import Outbox
 from talkover.stream.scope import Scope
@@ -249,11 +249,10 @@ class RealtimeCall:
         await asyncio.sleep(0)  # it begins before any input is read
         route = mime = None
         async for chunk in source:
-            if not isinstance(chunk, Chunk):
-                raise InputError(f"the source must yield Chunk objects, not {type(chunk).__name__}")
             # A live microphone's next chunk has nothing to decode, and seldom anything to wait for.
             if (
-                chunk.stream_id == route
+                type(chunk) is Chunk
+                and chunk.stream_id == route
                 and chunk.mime == mime
                 and chunk.role == "user"
                 and type(pcm := chunk.part) is bytes
@@ -262,7 +261,7 @@ class RealtimeCall:
                 if not scope.offer(pcm):
                     await scope.upload(pcm)
                 continue
-            await self._take(chunk)
+            await self._take(checked(chunk))
             is_live = not self.turns and self._decoder and self._decoder.unchanged
             route, mime = self._decoding if is_live and self._decoding else (None, None)
         await self.finish()
