@@ -56,17 +56,23 @@ def find(pattern, text):
     return re.search(pattern, text)[1]
 
 
+def token(greeting):
+    return find(r"#token=(\S+)", Path(find("link in (.+)", greeting)).read_text())
+
+
 async def check_the_page_and_a_call():
     async with running("simulate", "--port", "0", until=b"Faults") as directions:
         provider = find(r"(ws://\S+)", directions)
         await run("doctor", *SERVE[1:], provider, "--dial")
         async with running(*SERVE, provider, until=b"REST") as greeting:
-            async with httpx.AsyncClient(base_url=find(r"(http://\S+)/#", greeting), trust_env=False) as http:
+            async with httpx.AsyncClient(
+                base_url=find(r"(http://\S+)/docs", greeting), trust_env=False
+            ) as http:
                 assert "page/app.js" in (await http.get("/")).text
                 assert "export " in (await http.get("/talkover.js")).text
                 # It reads a table that the migrations made.
                 assert (await http.get("/readyz")).status_code == 200
-            access = ("--url", find(r"(ws://\S+)", greeting), "--token", find(r"#token=(\S+)", greeting))
+            access = ("--url", find(r"(ws://\S+)", greeting), "--token", token(greeting))
             await run("talk", *access, "--wav", SPEECH, "--save", "reply.wav")
     assert Path("reply.wav").stat().st_size > 8000
 
@@ -80,7 +86,7 @@ async def check_the_trigger():
         running(
             *SERVE, simulator.url, "--profile", "voice", "--agent", "booking:agent", until=b"REST"
         ) as said,
-        connect(find(r"(tcp://\S+)", said), find(r"#token=(\S+)", said)) as call,
+        connect(find(r"(tcp://\S+)", said), token(said)) as call,
     ):
         await call.send_audio(tone(0.1) + silence(0.1))
         async for event in call:

@@ -5,6 +5,7 @@ import re
 import sys
 from asyncio.subprocess import PIPE, STDOUT
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 
 @asynccontextmanager
@@ -34,4 +35,9 @@ async def ready(server):
         line = await server.stdout.readline()
         assert line, output
         output += line.decode()
-    return re.search(r"tcp://\S+", output)[0], re.search(r"#token=(\S+)", output)[1]
+    assert not re.search("#token|#grant", output), "a pipe may be a log"
+    return re.search(r"tcp://\S+", output)[0], token_in(re.search("link in (.+)", output)[1])
+
+
+def token_in(links):
+    return re.search(r"#token=(\S+)", Path(links).read_text())[1]

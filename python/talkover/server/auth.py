@@ -57,7 +57,7 @@ class Keys:
             if (agreed := await store.secrets.agree(name, own)) is None:
                 raise ConfigError(must_set(name))
             if agreed != own:
-                _publish(settings.data_dir / SECRETS[name][0], agreed, os.replace)
+                publish(settings.data_dir / SECRETS[name][0], agreed, os.replace)
         return cls.load(settings)
 
     def is_api_key(self, candidate: str) -> bool:
@@ -111,11 +111,11 @@ def _secret(settings: Settings, name: str) -> str:
         return str(configured.get_secret_value())
     file, length = SECRETS[name]
     if not os.path.exists(path := settings.data_dir / file):
-        _publish(path, secrets.token_hex(length // 2), os.link)
+        publish(path, secrets.token_hex(length // 2), os.link)
     return read_secret(path)
 
 
-def _publish(path: Path, secret: str, place: Callable[[Path, Path], None]) -> None:
+def publish(path: Path, secret: str, place: Callable[[Path, Path], None]) -> None:
     """Put a finished file in place, so that nobody reads half a secret. Of two that link, the first wins."""
     with _keeping(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ from talkover.agent.task import Agent
 from talkover.server import logs
 from talkover.server.config import load_settings
 from talkover.server.gateway import Gateway
+from talkover.server.greeting import greet
 from talkover.server.memory import Sweeper
 
 logger = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ def raise_descriptor_limit() -> None:
 
 
 async def _run_until_signalled(gateway: Gateway) -> None:
-    settings, loop, task = gateway.settings, asyncio.get_running_loop(), asyncio.current_task()
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
     terminated, leaving = asyncio.Event(), False
 
@@ -93,16 +94,7 @@ async def _run_until_signalled(gateway: Gateway) -> None:
             loop.add_signal_handler(signal.SIGTERM, drain)
             # What start-up made lives for good, so the collector need not walk it again.
             gc.freeze()
-            key = "as configured" if settings.api_key else f"in {settings.data_dir / 'api-key'}"
-            mode = f", as a {gateway.desk.plan.mode}" if gateway.desk.plan.mode else ""
-            print(
-                f"talkover is ready, on the {settings.engine} engine{mode}.\n"
-                f"  Talk to it  {await gateway.page_link()}\n"
-                f"  Devices     {gateway.tcp_url} and {gateway.ws_url}\n"
-                f"  xiaozhi     {gateway.ota_url}, admitted at {gateway.devices_link()}\n"
-                f"  REST        {gateway.url}/docs (the API key is {key})",
-                flush=True,
-            )
+            await greet(gateway)
             await terminated.wait()
             await gateway.drain()
             leaving = True
