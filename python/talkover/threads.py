@@ -1,4 +1,4 @@
-"""Threads for the operator's plain functions. Unlike an executor's, one that hangs lets the process exit."""
+"""Threads for blocking work. Unlike an executor's, one that hangs lets the process exit."""
 
 import asyncio
 import contextvars
@@ -7,7 +7,9 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 
 class Threads:
@@ -19,9 +21,9 @@ class Threads:
         self._waiting: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._lock = threading.Lock()
 
-    async def run(self, call: Callable[[], Any]) -> Any:
+    async def run(self, call: Callable[[], _T]) -> _T:
         """Cancelling keeps a call from beginning, and cannot stop one that has."""
-        outcome: Future[Any] = Future()
+        outcome: Future[_T] = Future()
         with self._lock:
             if self._room:
                 threading.Thread(target=self._work, name=self._name, daemon=True).start()
@@ -44,3 +46,8 @@ class Threads:
                 outcome.set_exception(RuntimeError("the function raised StopIteration"))
             except BaseException as error:
                 outcome.set_exception(error)
+
+
+async def detached(work: Callable[[], _T]) -> _T:
+    """Like `asyncio.to_thread`, whose thread is joined at exit: after a whole download, or a quiet pipe."""
+    return await Threads("talkover-detached", 1).run(work)

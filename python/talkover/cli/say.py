@@ -76,7 +76,7 @@ async def _passages(text: str) -> AsyncIterator[Chunk]:
 
 
 async def _read(text: str) -> AsyncIterator[str]:
-    from talkover.stream.threads import detached
+    from talkover.threads import detached
 
     decoder = codecs.getincrementaldecoder("utf-8-sig")()
     try:

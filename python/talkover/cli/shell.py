@@ -18,7 +18,7 @@ from talkover.errors import ConfigError, InputError
 from talkover.server.config import load_settings
 from talkover.stream.chunk import Chunk, pcm_mime, pcm_rate
 from talkover.stream.files import AudioFile, writable_suffix, write_audio
-from talkover.stream.threads import detached
+from talkover.threads import detached
 
 BLOCK_S = 0.2
 """Audio read at a time, which is how long a live pipe's sound waits."""

@@ -13,7 +13,7 @@ from talkover.engines.openai.chat import Chat
 from talkover.errors import ConfigError, ProviderError
 from talkover.stream.chunk import Chunk, Transformer
 from talkover.stream.line import Line
-from talkover.stream.threads import detached
+from talkover.threads import detached
 
 MAX_THREADS = 4
 """Models this small gain little from more."""
