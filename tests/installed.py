@@ -65,9 +65,7 @@ async def check_the_page_and_a_call():
         provider = find(r"(ws://\S+)", directions)
         await run("doctor", *SERVE[1:], provider, "--dial")
         async with running(*SERVE, provider, until=b"REST") as greeting:
-            async with httpx.AsyncClient(
-                base_url=find(r"(http://\S+)/docs", greeting), trust_env=False
-            ) as http:
+            async with httpx.AsyncClient(base_url=find(r"(http://[^/]+)", greeting), trust_env=False) as http:
                 assert "page/app.js" in (await http.get("/")).text
                 assert "export " in (await http.get("/talkover.js")).text
                 # It reads a table that the migrations made.
