@@ -1,6 +1,9 @@
 """The library's shard works on the caller's event loop. A blocked loop must still not stall a provider."""
 
 import asyncio
+import os
+import select
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +13,7 @@ import uvloop
 from websockets.asyncio.server import serve as serve_on_loop
 from websockets.sync.server import serve
 
-from talkover._core import Dialect
+from talkover._core import Call, Dialect, Runtime
 from talkover.stream import scope
 from talkover.stream.endpoint import Endpoint
 from talkover.stream.link import Link
@@ -128,3 +131,18 @@ def test_many_calls_are_read_on_a_beat_and_a_quiet_loop_is_woken_again(run):
     beats = []
     run(main())
     assert any(beats) and not scope._switchboards
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_that_collects_a_call_leaves_the_shard_alone():
+    """As a process pool's worker does. The sockets and timer are its parent's, and the lock may be held."""
+    runtime = Runtime(None)
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        with server.accept()[0] as near:
+            call = Call(runtime, near)
+        if not (child := os.fork()):
+            del call
+            os._exit(0)
+        os.waitpid(child, 0)
+    assert select.select([runtime], [], [], PATIENCE_S)[0]
+    assert [event[:2] for event in runtime.events()] == [(call.id, "on_device_closed")]

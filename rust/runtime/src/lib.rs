@@ -120,7 +120,8 @@ impl Runtime {
             Source::Threads(_) => None,
             Source::Shared(shared) => Some(shared.clone()),
         };
-        let handle = Handle { id: self.next_id.fetch_add(1, Relaxed), inbox: inbox.clone(), shared };
+        let id = self.next_id.fetch_add(1, Relaxed);
+        let handle = Handle { id, inbox: inbox.clone(), shared, process: std::process::id() };
         handle.send(Order::Open(device));
         handle
     }
@@ -149,6 +150,7 @@ pub struct Handle {
     pub id: CallId,
     inbox: Arc<Inbox>,
     shared: Option<Arc<Shared>>,
+    process: u32,
 }
 
 impl Handle {
@@ -182,6 +184,10 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.release();
+        // A forked child's collector drops handles too. There the shard's sockets and timer are the
+        // parent's, and its lock may be held by a thread that was not copied.
+        if self.process == std::process::id() {
+            self.release();
+        }
     }
 }
