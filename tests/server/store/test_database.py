@@ -73,17 +73,24 @@ async def test_a_server_that_turns_connections_away_gives_a_store_error(postgres
                 pass
 
 
-async def test_a_connection_that_falls_silent_is_given_up(postgres, tmp_path, monkeypatch):
-    """As after a failover: the old connection neither answers nor closes, and a new one works."""
+async def test_connections_that_fall_silent_are_given_up_together(postgres, tmp_path, monkeypatch):
+    """As after a failover: the old connections neither answer nor close, and new ones work."""
+
+    async def backends():
+        async with store._database.transaction() as one, store._database.transaction() as other:
+            return {await each.scalar(text("SELECT pg_backend_pid()")) for each in (one, other)}
+
     async with aclosing(await Store.open(Settings(data_dir=tmp_path, database_url=postgres()))) as store:
         npcid = await store.characters.create()
-        async with store._database.transaction() as connection:
-            backend = await connection.scalar(text("SELECT pg_backend_pid()"))
-        os.kill(backend, signal.SIGSTOP)
+        for backend in (old := await backends()):
+            os.kill(backend, signal.SIGSTOP)
         try:
             with monkeypatch.context() as patch, pytest.raises(StoreError, match="Timeout"):
                 patch.setattr(module, "SILENCE_S", 0.2)
                 await asyncio.wait_for(store.load_call(npcid), 30)
             assert await store.load_call(npcid)
+            assert not old & (new := await backends())
+            assert await backends() == new
         finally:
-            os.kill(backend, signal.SIGCONT)
+            for backend in old:
+                os.kill(backend, signal.SIGCONT)

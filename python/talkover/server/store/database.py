@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from sqlalchemy import URL, ClauseElement, Connection, QueuePool, event, inspect, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DBAPIError, DisconnectionError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from talkover.errors import ConfigError, TalkoverError
 from talkover.server.config import Settings
@@ -43,8 +44,11 @@ class Database:
         except ImportError:
             raise ConfigError("database_url names PostgreSQL: install talkover[postgres]") from None
         self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self._silences = 0
         if self._file:
             event.listen(self._engine.sync_engine, "connect", _configure_sqlite)
+        else:
+            event.listen(self._engine.sync_engine, "checkout", self._replace_if_stale)
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -70,6 +74,7 @@ class Database:
             async with deadline, self._engine.begin() as connection:
                 yield connection
         except (SQLAlchemyError, OSError) as error:
+            self._silences += isinstance(error, TimeoutError)
             # After its first line, PostgreSQL's message may quote the row.
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
             raise StoreError(f"the database failed: {cause or type(error).__name__}") from None
@@ -89,6 +94,11 @@ class Database:
 
     async def aclose(self) -> None:
         await self._engine.dispose()
+
+    def _replace_if_stale(self, _connection: object, entry: ConnectionPoolEntry, _proxy: object) -> None:
+        """When one connection falls silent, the others of its time would each cost `SILENCE_S` too."""
+        if entry.info.setdefault("silences", self._silences) != self._silences:
+            raise DisconnectionError
 
     @asynccontextmanager
     async def _opening(self) -> AsyncIterator[None]:
