@@ -150,6 +150,32 @@ async def test_an_agent_that_hangs_does_not_keep_the_process(sim, tmp_path, agen
     assert model.received("session.close")
 
 
+SLOW = """
+import asyncio, time, talkover
+
+def save():
+    print("saving", flush=True)
+    time.sleep(3)
+    print("saved")
+
+async def agent(task):
+    await asyncio.to_thread(save)
+
+talkover.serve(agent)
+print("the program goes on")
+"""
+
+
+async def test_a_program_that_serves_outlives_its_agents_slow_thread(sim):
+    server = await asyncio.create_subprocess_exec(sys.executable, "-c", SLOW, stdout=PIPE, stderr=STDOUT)
+    async with connect(*await ready(server)):
+        await (await sim.session()).hear(Turn("Go."))
+        await server.stdout.readuntil(b"saving")
+        server.send_signal(signal.SIGINT)
+        output, _ = await server.communicate()
+    assert output.endswith(b"saved\nthe program goes on\n")
+
+
 async def test_a_config_file_elsewhere_finds_the_code_beside_it(sim, tmp_path):
     (folder := tmp_path / "app").mkdir()
     (folder / "mine.py").write_text("def tool(): ...\ndef agent(task): ...\n")

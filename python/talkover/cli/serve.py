@@ -1,12 +1,22 @@
 """`talkover serve`."""
 
 import atexit
+import logging
+import os
+import sys
+import threading
+from pathlib import Path
 from typing import Any
 
 import click
 
 from talkover.cli import options
 from talkover.engines import ENGINES
+
+logger = logging.getLogger(__name__)
+
+EXIT_S = 2.0
+"""For the operator's threads and tasks to end, once the gateway has closed and everything is stored."""
 
 
 @click.command()
@@ -28,11 +38,23 @@ from talkover.engines import ENGINES
     help="A task's result is read out, or the voice model phrases it.  [default: speech_text]",
 )
 @click.option("--profile", type=click.Choice(["voice"]), help="Defaults to frontend-agent and trigger_audio.")
-def serve(**flags: Any) -> None:
+def serve(config: Path | None, **flags: Any) -> None:
     """Run the gateway until Ctrl-C or SIGTERM."""
     from talkover.server import running
+    from talkover.server.config import load_settings
+    from talkover.server.gateway import Gateway
 
-    running.serve(**flags)
     # The interpreter joins every executor's threads, and only then runs the exit handlers.
-    (timer := running.ExitTimer()).start()
-    atexit.register(timer.close)
+    deadline = threading.Timer(EXIT_S, _exit)
+    deadline.daemon = True
+    atexit.register(deadline.cancel)
+    running.run(Gateway(load_settings(config, **flags)), deadline.start)
+
+
+def _exit() -> None:
+    """Python would wait for ever on a thread that hangs."""
+    try:
+        logger.warning("exiting without a thread or task that did not end within %g s", EXIT_S)
+        sys.stdout.flush()
+    finally:
+        os._exit(0)

@@ -2,14 +2,10 @@
 
 import asyncio
 import gc
-import logging
-import os
 import resource
 import signal
-import sys
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +18,6 @@ from talkover.server.gateway import Gateway
 from talkover.server.greeting import greet
 from talkover.server.memory import Sweeper
 
-logger = logging.getLogger(__name__)
-
-EXIT_S = 2.0
-"""For the operator's threads and tasks to end, once the gateway has closed and everything is stored."""
-
 
 def serve(
     agent: Agent | None = None,
@@ -38,34 +29,20 @@ def serve(
 ) -> None:
     """Run a gateway until Ctrl-C, or until SIGTERM has drained it, or raise `ConfigError`.
 
-    Keywords are settings, and outrank the `TALKOVER_*` variables and the file `config`. If a thread or a task
-    still holds up the event loop `EXIT_S` after the gateway has closed, the process ends at once.
+    Keywords are settings, and outrank the `TALKOVER_*` variables and the file `config`.
     """
     if callable(flags.get("agent")):
         agent = flags.pop("agent")
-    settings = load_settings(Path(config) if config else None, **flags)
-    logs.configure(settings.log_level, settings.log_format)
+    run(Gateway(load_settings(Path(config) if config else None, **flags), agent=agent, tools=tools))
+
+
+def run(gateway: Gateway, on_closed: Callable[[], None] = lambda: None) -> None:
+    """After `on_closed`, this still waits for the threads and tasks that an agent has left running."""
+    logs.configure(gateway.settings.log_level, gateway.settings.log_format)
     raise_descriptor_limit()
-    with closing(ExitTimer()) as timer, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        runner.run(_run_until_signalled(Gateway(settings, agent=agent, tools=tools)))
-        timer.start()
-
-
-class ExitTimer(threading.Timer):
-    """Ends the process, since Python would wait for ever on an executor's thread that hangs."""
-
-    def __init__(self) -> None:
-        super().__init__(EXIT_S, self._exit)
-        self.daemon = True
-
-    close = threading.Timer.cancel
-
-    def _exit(self) -> None:
-        try:
-            logger.warning("exiting without a thread or task that did not end within %g s", EXIT_S)
-            sys.stdout.flush()
-        finally:
-            os._exit(0)
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        runner.run(_run_until_signalled(gateway))
+        on_closed()
 
 
 def raise_descriptor_limit() -> None:
