@@ -53,6 +53,7 @@ class Holdings(NamedTuple):
     tasks: int
     descriptors: int
     rss_mb: float
+    blocks: int
 
 
 @dataclass
@@ -104,6 +105,7 @@ class Rig:
             int(now["talkover_asyncio_tasks"]),
             int(now["process_open_fds"]) - sum(self.database.name in file.path for file in files),
             round(now["process_resident_memory_bytes"] / 2**20, 1),
+            int(now["talkover_python_blocks"]),
         )
 
     async def settle(self, idle: Holdings) -> Holdings:

@@ -16,6 +16,8 @@ from talkover.bench.run import FAULTS, Result, measure
 CHURN_CALLS, CHURN_WARM_UP = 2000, 400
 MAX_GROWTH_MB = 5
 """F23's figures."""
+MAX_GROWTH_BLOCKS = 2000
+"""Python's caches and free lists vary by less. One allocation kept for each call or message is more."""
 WARM_UP_S = 20
 """Of the same calls and faults, so that the allocators have reached their high-water marks."""
 PATIENCE_S = 30
@@ -37,13 +39,23 @@ def _returned(name: str, before: Holdings, after: Holdings, allowance_mb: float)
         after.rss_mb - before.rss_mb < allowance_mb,
         f"{name}: memory {before.rss_mb} -> {after.rss_mb} MB, of {allowance_mb:.1f} MB more allowed",
     )
+    yield Verdict(
+        after.blocks - before.blocks < MAX_GROWTH_BLOCKS,
+        f"{name}: Python's allocations {before.blocks} -> {after.blocks}",
+    )
+
+
+async def _warm(rig: Rig, idle: Holdings) -> Holdings:
+    """The idle counts, with the memory that it holds now."""
+    now = await rig.settle(idle)
+    return idle._replace(rss_mb=now.rss_mb, blocks=now.blocks)
 
 
 async def churn(rig: Rig) -> list[Verdict]:
     """F23."""
     idle = await rig.holdings()
     await faults.churn(rig, CHURN_WARM_UP)
-    warm = idle._replace(rss_mb=(await rig.settle(idle)).rss_mb)
+    warm = await _warm(rig, idle)
     await faults.churn(rig, CHURN_CALLS)
     return list(_returned(f"after {CHURN_CALLS} short calls", warm, await rig.settle(idle), MAX_GROWTH_MB))
 
@@ -138,7 +150,7 @@ async def soak(calls: int, seconds: float, pacing_limit_ms: float) -> AsyncItera
         for verdict in await churn(rig):
             yield verdict
         await _Round(rig, calls, WARM_UP_S).run()
-        warm = idle._replace(rss_mb=(await rig.settle(idle)).rss_mb)
+        warm = await _warm(rig, idle)
         began, size_mb, main = time.time(), database.size_mb(rig), _Round(rig, calls, seconds)
         result = await main.run()
         after = await rig.settle(idle)

@@ -1,6 +1,7 @@
 """`/healthz`, `/readyz` and `/metrics`."""
 
 import asyncio
+import sys
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -31,6 +32,9 @@ class _State(Collector):
         yield GaugeMetricFamily("talkover_pending_connections", "Connections awaiting AUTH.", calls.pending)
         yield GaugeMetricFamily(
             "talkover_asyncio_tasks", "Tasks on the event loop.", len(asyncio.all_tasks())
+        )
+        yield GaugeMetricFamily(
+            "talkover_python_blocks", "Python's live allocations.", sys.getallocatedblocks()
         )
         yield CounterMetricFamily(
             "talkover_history_drops", "Messages that the database never took.", self._store.history.dropped
