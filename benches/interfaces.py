@@ -22,11 +22,13 @@ from typing import Any
 
 import uvloop
 
+from benches.clients import simulator, standard
 from talkover import Gateway, load_settings
 from talkover.cli import COMMANDS
 from talkover.engines.base import Message
 from talkover.server.store.database import Database
 from talkover.server.store.tables import devices
+from talkover.stream.files import write_audio
 from talkover.testing import DuplexSimulator
 
 SAID = Message("user", "What will the weather be like tomorrow morning, and should I take an umbrella?")
@@ -37,7 +39,7 @@ def report(what: str, tries: int, measure: Callable[[], float]) -> None:
     print(f"{what:52} {1000 * min(measure() for _ in range(tries)):8.2f} ms", flush=True)
 
 
-def command(folder: str, *arguments: str) -> None:
+def command(folder: str, *arguments: str, name: str = "", tries: int = 3) -> None:
     def measure() -> float:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         subprocess.run(
@@ -48,7 +50,7 @@ def command(folder: str, *arguments: str) -> None:
         )
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
-    report(" ".join(["talkover", *arguments]), 3, measure)
+    report(name or " ".join(["talkover", *arguments]), tries, measure)
 
 
 async def route(gateway: Gateway, what: str, path: str, body: dict[str, Any] | None = None) -> None:
@@ -103,8 +105,32 @@ async def routes(gateway: Gateway) -> None:
             await ask(f"first 10 of {size} devices", "/v2/devices?limit=10")
 
 
+async def speech_commands(folder: str) -> None:
+    """On Doubao's simulators, which run in this process and so are not counted."""
+
+    async def run(service: str, name: str, *arguments: str, tries: int = 3) -> None:
+        async with simulator(service, record=False) as provider:
+            flags = "--engine-url", provider.url
+            await asyncio.to_thread(command, folder, *arguments, *flags, name=name, tries=tries)
+
+    def recording(seconds: int) -> str:
+        path = Path(folder, f"{seconds}.wav")
+        with write_audio(path) as write:
+            write(standard.SPEECH * (seconds // standard.SPEECH_SECONDS))
+        return str(path)
+
+    for seconds in (40, 400):
+        await run("asr", f"talkover transcribe, {seconds} s", "transcribe", recording(seconds))
+    for seconds in (4, 40):  # at the speed of real time
+        await run("ast", f"talkover translate, {seconds} s", "translate", recording(seconds), tries=1)
+    for count in (1, 10):
+        text, flags = " ".join(standard.TEXT * count), ("--save", f"{folder}/said.wav")
+        await run("tts", f"talkover say, {count * standard.TEXT_SECONDS} s", "say", text, *flags)
+
+
 async def main(folder: str) -> None:
-    os.environ["DUPLEX_API_KEY"] = KEY
+    os.environ.update(DUPLEX_API_KEY=KEY, DOUBAO_API_KEY=KEY, TALKOVER_CASCADE__ASR__SPEED="1000")
+    await speech_commands(folder)
     async with DuplexSimulator() as provider:
         engine = {"engine": "doubao-duplex", "engine_url": provider.url}
         settings = load_settings(None, data_dir=Path(folder), api_key=KEY, port=0, tcp_port=0, **engine)
