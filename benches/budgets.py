@@ -42,6 +42,7 @@ class Sheet(BaseModel):
 
     runs: dict[str, dict[str, Any]]
     quick: dict[str, dict[str, Any]]
+    rounds: dict[str, int]
     capacity: dict[str, int]
     budgets: dict[str, list[Budget]]
 
@@ -53,6 +54,7 @@ def load(quick: bool) -> Sheet:
     if quick:
         for name, changes in sheet.quick.items():
             sheet.runs[name] |= changes
+        sheet.rounds = dict.fromkeys(sheet.rounds, 1)
         for group in sheet.budgets.values():
             group[:] = [
                 budget.model_copy(update={"at_least" if budget.at_most is None else "at_most": budget.quick})

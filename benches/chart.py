@@ -36,6 +36,8 @@ def _panel(title: str, key: str, sources: dict[str, Result]) -> Iterator[str]:
 def draw(made: dict[str, Result]) -> str:
     """One panel for each headline that `made` has figures for."""
     panels: list[str] = []
+    medians = {name: made["cpu"][name] for name in made.get("cpu", {}).get("rounds", ())}
+    made = made | {name: made[name] | {"cpu_ms_per_call_second": cpu} for name, cpu in medians.items()}
     for title, (key, names) in PANELS.items():
         if sources := {name: made[name] for name in names if made.get(name, {}).get(key)}:
             row, column = divmod(len(panels), 2)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import uvloop
@@ -23,7 +24,7 @@ from talkover.errors import ConfigError, TalkoverError
 HERE = Path(__file__).resolve().parent
 TARGET = HERE.parent / "target"
 SEARCH_SECONDS = 10
-"""The window of each run of a capacity search: one cycle."""
+"""The window of each run of a capacity search, and of a later round: one cycle."""
 
 
 def call(*argv: str | Path) -> None:
@@ -126,9 +127,22 @@ class Sources:
             from benches.interruption.run import measure as interruptions  # it needs the local extra
 
             return interruptions()
+        if name == "cpu":
+            return self._cpu()
         if name.startswith("capacity_"):
             return self._capacity(name, name.removeprefix("capacity_"))
         return _run(name, **self._sheet.runs[name])
+
+    def _cpu(self) -> Result:
+        """The median CPU of runs that take turns, since a shared machine's speed drifts by the minute."""
+        rounds = self._sheet.rounds
+        costs: dict[str, list[float]] = {name: [] for name in rounds}
+        for number in range(max(rounds.values())):
+            for name in (name for name in rounds if number < rounds[name]):
+                again = {"seconds": SEARCH_SECONDS, "burst": 0}
+                run = _run(name, **self._sheet.runs[name] | again) if number else self(name)
+                costs[name].append(figure(f"{name}.cpu_ms_per_call_second", {name: run}.__getitem__))
+        return {name: median(each) for name, each in costs.items()} | {"rounds": costs}
 
     def _capacity(self, name: str, server: str) -> Result:
         if is_peer := server in self._sheet.capacity:

@@ -84,6 +84,7 @@ def test_every_budget_names_a_source_and_every_run_is_a_scenario(quick):
     clients = {f"client_{name}_{n}" for name in (*DRIVERS, "duplex") for n in (1, 200)}
     assert used - clients <= {
         *sheet.runs,
+        "cpu",
         "micro",
         "interruption",
         *(f"capacity_{name}" for name in [*sheet.capacity, "talkover"]),

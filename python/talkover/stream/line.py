@@ -99,7 +99,7 @@ class Line(Call):
 class Alarm:
     """A time-out on a line. Events that came in time count, even if the loop was blocked until after it."""
 
-    __slots__ = ("_handle", "_line")
+    __slots__ = ("_callback", "_due", "_handle", "_line", "_rings_at")
 
     def __init__(self, line: Line) -> None:
         self._line = line
