@@ -2,15 +2,14 @@
 
 import asyncio
 import socket
-import time
 from base64 import b64encode
-from collections import deque
 from functools import cached_property
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from talkover._core import Tls
 from talkover.errors import ConfigError, ProviderError
+from talkover.stream.quota import Quota
 
 _ADDRESS_TIMEOUT_S = 3.0
 """For one of a host's addresses, when others are left to try."""
@@ -32,7 +31,7 @@ class Endpoint:
         self.authority = parts.netloc.rpartition("@")[2]
         self.target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         self._proxy = _proxy_for(self.host) if self.secure else None
-        self._dials: deque[float] = deque(maxlen=dials_per_minute or 0)
+        self._dials = Quota(dials_per_minute) if dials_per_minute else None
 
     def __str__(self) -> str:
         """Without the query, which may hold a credential."""
@@ -47,11 +46,9 @@ class Endpoint:
 
     async def connect(self) -> socket.socket:
         """A socket on which the TLS or WebSocket handshake can begin. Raises `OSError`."""
-        dials, now = self._dials, time.monotonic()
-        if dials and len(dials) == dials.maxlen and now - dials[0] < 60:
-            message = f"the limit of {len(dials)} dials a minute is reached (dials_per_minute)"
+        if self._dials and self._dials.take():
+            message = f"the limit of {self._dials.per_minute} dials a minute is reached (dials_per_minute)"
             raise ProviderError(message, code="dial-limit")
-        dials.append(now)
         if self._proxy is None:
             return await _connect(self.host, self.port)
         connection = await _connect(self._proxy.hostname or "", self._proxy.port or 80)

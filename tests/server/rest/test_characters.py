@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from talkover.engines.base import Message
-from talkover.server.rest import access
+from talkover.stream import quota
 
 
 def failure(response, code):
@@ -70,7 +70,7 @@ async def test_strangers_cannot_fill_the_database_with_characters(gateway, monke
     assert [answer.status_code for answer in answers] == [201, 201, 429]
     assert 0 < int(answers[2].headers["retry-after"]) <= 60 and "at most 2" in answers[2].json()["message"]
     assert (await gateway.operator.post("/duplex/init", json={})).status_code == 201
-    monkeypatch.setattr(access, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+    monkeypatch.setattr(quota, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
     assert (await gateway.stranger.post("/duplex/init", json={})).status_code == 201
 
 

@@ -1,8 +1,6 @@
 """Who is asking: the operator's backend with the API key, or a device with its token."""
 
 import math
-import time
-from collections import deque
 from typing import Annotated
 
 from fastapi import Depends
@@ -12,6 +10,7 @@ from starlette.exceptions import HTTPException
 from talkover.errors import InputError
 from talkover.server.auth import Keys
 from talkover.server.store import Store
+from talkover.stream.quota import Quota
 
 _bearer = HTTPBearer(
     scheme_name="Bearer", description="The API key. Pictures also take a character's token.", auto_error=False
@@ -71,16 +70,12 @@ class Ration:
     def __init__(self, keys: Keys, per_minute: int, what: str) -> None:
         self._keys = keys
         self._what = what
-        self._times: deque[float] = deque(maxlen=per_minute)
+        self._quota = Quota(per_minute)
 
     async def __call__(self, credential: _Credential) -> None:
-        if self._keys.is_api_key(credential):
-            return
-        times, now = self._times, time.monotonic()
-        if len(times) == times.maxlen and (wait_s := times[0] + 60 - now) > 0:
-            message = f"at most {len(times)} {self._what} a minute without the API key"
+        if not self._keys.is_api_key(credential) and (wait_s := self._quota.take()):
+            message = f"at most {self._quota.per_minute} {self._what} a minute without the API key"
             raise HTTPException(429, message, {"Retry-After": str(math.ceil(wait_s))})
-        times.append(now)
 
 
 def _unauthorised(message: str) -> HTTPException:
